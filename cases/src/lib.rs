@@ -1,0 +1,1 @@
+//! What a NIC must do, by category.

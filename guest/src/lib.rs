@@ -1,0 +1,1 @@
+//! Disposable QEMU machines with SoftRoCE.

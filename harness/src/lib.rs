@@ -1,0 +1,1 @@
+//! How cases run: registry, workers, verdicts and the kernel log.

@@ -1,0 +1,1 @@
+//! Which NIC this is, and what to expect of it.
