@@ -1,1 +1,21 @@
 //! Which NIC this is, and what to expect of it.
+//!
+//! [`select`] turns [`DeviceFlags`] into a [`Target`]: a port and an address that have carried a loopback send.
+//! A [`Profile`] says what that kind of NIC is known to do, and [`Nic`] ties a built-in profile to its devices.
+
+mod feature;
+mod flags;
+mod nics;
+pub mod profile;
+mod select;
+mod spelling;
+mod target;
+mod versions;
+
+pub use feature::{Feature, Features};
+pub use flags::DeviceFlags;
+pub use nics::{DeviceIds, Nic};
+pub use profile::{CaseProfile, Gate, Profile, ProfileError};
+pub use select::{SelectError, select};
+pub use target::Target;
+pub use versions::Versions;

@@ -1,0 +1,125 @@
+//! The optional capabilities that cases are gated on.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
+
+use crate::spelling;
+
+/// Something that a correct NIC may lack. It displays as its name in a profile's `[features]` table.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumIter,
+    strum::EnumMessage,
+    strum::IntoStaticStr,
+)]
+#[serde(into = "&'static str", try_from = "String")]
+#[strum(serialize_all = "snake_case")]
+pub enum Feature {
+    /// unreliable connected QPs
+    Uc,
+    /// unreliable datagram QPs
+    Ud,
+    /// compare-and-swap and fetch-and-add
+    Atomics,
+    /// ATOMIC WRITE
+    AtomicWrite,
+    /// shared receive queues
+    Srq,
+    /// resizing a shared receive queue
+    SrqResize,
+    /// resizing a completion queue
+    CqResize,
+    /// extended completion queues
+    ExtendedCq,
+    /// the ibv_wr_* posting API
+    WrApi,
+    /// type 1 memory windows
+    WindowType1,
+    /// type 2 memory windows
+    WindowType2,
+    /// type 2B memory windows
+    #[strum(serialize = "window_type2b")]
+    WindowType2B,
+    /// atomics through a memory window
+    WindowAtomics,
+    /// re-registering a memory region
+    ReregMr,
+    /// multicast groups
+    Multicast,
+    /// completion timestamps in device clock ticks
+    CompletionTimestamp,
+    /// completion timestamps in wall-clock time
+    WallclockTimestamp,
+    /// the RDMA connection manager on a port with an IP address
+    RdmaCm,
+    /// resizing a QP's queues
+    QpResize,
+    /// the send-queue-drained state
+    Sqd,
+    /// zero-based addressing of regions and windows
+    ZeroBasedMr,
+    /// memory regions of length zero
+    ZeroLengthMr,
+    /// work requests with no scatter/gather entry
+    EmptySgl,
+}
+
+/// The features that a device has.
+pub type Features = BTreeSet<Feature>;
+
+impl Feature {
+    /// Every feature.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::iter()
+    }
+
+    /// A noun phrase for messages, such as "shared receive queues".
+    pub fn description(self) -> &'static str {
+        strum::EnumMessage::get_documentation(&self).unwrap_or(self.into())
+    }
+
+    /// The features without which this one means nothing.
+    pub fn prerequisites(self) -> &'static [Self] {
+        match self {
+            Self::SrqResize => &[Self::Srq],
+            Self::WindowType2B => &[Self::WindowType2],
+            Self::WindowAtomics => &[Self::Atomics],
+            Self::Multicast => &[Self::Ud],
+            Self::CompletionTimestamp | Self::WallclockTimestamp => &[Self::ExtendedCq],
+            _ => &[],
+        }
+    }
+}
+
+impl FromStr for Feature {
+    type Err = String;
+
+    /// Accepts `window_type2b` as well as `WindowType2B`.
+    fn from_str(name: &str) -> Result<Self, String> {
+        let wanted = spelling::folded(name);
+        Self::all().find(|feature| spelling::folded(feature.into()) == wanted).ok_or_else(|| {
+            format!("unknown feature `{name}`{}", spelling::suggestion(name, Self::all().map(<&str>::from)))
+        })
+    }
+}
+
+impl TryFrom<String> for Feature {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        name.parse()
+    }
+}

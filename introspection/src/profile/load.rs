@@ -1,0 +1,157 @@
+//! Finds a profile's files, built in or on disk, and joins them.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::error::{MAX_MIB, ProfileError};
+use super::file::{Document, FORMAT, ProfileFile};
+use super::{Layer, Profile};
+use crate::{DeviceFlags, DeviceIds, Nic, nics, spelling};
+
+/// Every file under `profiles/`, as its path there and its text.
+static BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));
+
+const MAIN_FILE: &str = "profile.toml";
+
+impl Profile {
+    /// The profile that `--profile` names, or else the built-in one for a device with these ids.
+    pub fn choose(flags: &DeviceFlags, ids: DeviceIds) -> Result<Self, ProfileError> {
+        flags.wanted_profile().map_or_else(|| Self::of_nic(nics::identify(ids)), Self::open)
+    }
+
+    /// The built-in profile of this name, or else the file or folder at this path.
+    pub fn open(name_or_path: &str) -> Result<Self, ProfileError> {
+        let is_bare_name = !name_or_path.contains(['/', '.']);
+        match nics::named(name_or_path).filter(|_| is_bare_name) {
+            Some(nic) => Self::of_nic(nic),
+            None if is_bare_name && !Path::new(name_or_path).exists() => Err(ProfileError::Unknown {
+                name: name_or_path.into(),
+                built_in: Self::built_in_names().join(", "),
+                suggestion: spelling::suggestion(name_or_path, Self::built_in_names()),
+            }),
+            None => Self::read(Path::new(name_or_path)),
+        }
+    }
+
+    /// A profile from the text of one file. Messages call the file `path`.
+    pub fn parse(path: &str, text: &str) -> Result<Self, ProfileError> {
+        Self::join((path, text), [])
+    }
+
+    /// The names that `--profile` and `extends` accept.
+    pub fn built_in_names() -> Vec<&'static str> {
+        nics::all().into_iter().map(Nic::name).collect()
+    }
+
+    /// The name of the built-in profile for a device with these ids.
+    pub fn built_in_name_for(ids: DeviceIds) -> &'static str {
+        nics::identify(ids).name()
+    }
+
+    fn of_nic(nic: &dyn Nic) -> Result<Self, ProfileError> {
+        let folder = Path::new(nic.name());
+        let files = BUILT_IN.iter().copied().filter(|(path, _)| Path::new(path).starts_with(folder));
+        let (main, others): (Vec<_>, Vec<_>) = files.partition(|(path, _)| Path::new(path).ends_with(MAIN_FILE));
+        let main = main.first().ok_or_else(|| ProfileError::Unreadable {
+            path: Path::new("introspection/profiles").join(folder).join(MAIN_FILE),
+            cause: io::ErrorKind::NotFound.into(),
+        })?;
+        Self::join(*main, others)
+    }
+
+    fn read(path: &Path) -> Result<Self, ProfileError> {
+        let paths = if path.is_dir() { folder_files(path).map_err(unreadable(path))? } else { vec![path.into()] };
+        let mut allowance = MAX_MIB << 20;
+        let mut files = Vec::new();
+        for file in &paths {
+            let mut bytes = Vec::new();
+            File::open(file).and_then(|it| it.take(allowance + 1).read_to_end(&mut bytes)).map_err(unreadable(file))?;
+            allowance =
+                allowance.checked_sub(bytes.len() as u64).ok_or(ProfileError::TooLarge { path: path.into() })?;
+            files.push((file.display().to_string(), io::read_to_string(&bytes[..]).map_err(unreadable(file))?));
+        }
+        let files: Vec<_> = files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect();
+        Self::join(files[0], files[1..].iter().copied())
+    }
+
+    fn join<'a>(
+        (path, text): (&'a str, &'a str),
+        others: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Self, ProfileError> {
+        let main = Document::parse(path, text)?;
+        let mut whole = main.contents()?;
+        let name = whole.format.and(whole.name.clone()).ok_or_else(|| {
+            let problem = format!("a profile starts with `format = {FORMAT}` and `name = \"...\"`; is it complete?");
+            main.place_of("format").mistake(problem)
+        })?;
+        let mut profile = Self::parent(&main, &whole)?;
+
+        let mut deviation_places: Vec<_> = main.entry_places("deviation").collect();
+        profile.case_patterns.extend(main.case_patterns());
+        for (path, text) in others {
+            let document = Document::parse(path, text)?;
+            let part = document.contents()?;
+            document.check_has_no_heading()?;
+            deviation_places.extend(document.entry_places("deviation"));
+            profile.case_patterns.extend(document.case_patterns());
+            whole.deviations.extend(part.deviations);
+            whole.behaviours.extend(part.behaviours);
+            whole.skips.extend(part.skips);
+            whole.unsafe_cases.extend(part.unsafe_cases);
+        }
+
+        let mut ids = HashMap::new();
+        for (deviation, place) in whole.deviations.iter().zip(deviation_places) {
+            if let Some(first) = ids.insert(&deviation.id, place.clone()) {
+                return Err(place.mistake(format!("the id `{}` is taken by {first}; choose another", deviation.id)));
+            }
+        }
+        for inherited in &mut profile.layers {
+            inherited.0.deviations.retain(|deviation| !ids.contains_key(&deviation.id));
+        }
+
+        // A copy of a built-in folder keeps what the trait says of that NIC.
+        if let Some(nic) = nics::named(&name) {
+            profile.take_traits(nic);
+        }
+        profile.name = name;
+        profile.software = whole.software.unwrap_or(profile.software);
+        let floor = whole.deadline_floor_ms.map(|ms| std::time::Duration::from_millis(ms.into()));
+        profile.deadline_floor = floor.unwrap_or(profile.deadline_floor);
+        profile.layers.insert(0, Layer(whole));
+        Ok(profile)
+    }
+
+    /// The profile that `file` extends; an empty one, if none.
+    fn parent(document: &Document<'_>, file: &ProfileFile) -> Result<Self, ProfileError> {
+        let Some(name) = &file.extends else {
+            let mut empty = Self::default();
+            empty.take_traits(nics::fallback());
+            return Ok(empty);
+        };
+        Self::of_nic(nics::named(name).ok_or_else(|| {
+            let suggestion = spelling::suggestion(name, Self::built_in_names());
+            document.place_of("extends").mistake(format!("`{name}` is not a built-in profile{suggestion}"))
+        })?)
+    }
+
+    fn take_traits(&mut self, nic: &dyn Nic) {
+        self.software = nic.is_software();
+        self.deadline_floor = nic.deadline_floor();
+    }
+}
+
+/// The folder's main file, then its other TOML files by name.
+fn folder_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension() == Some("toml".as_ref()) && !path.ends_with(MAIN_FILE));
+    paths.sort();
+    paths.insert(0, folder.join(MAIN_FILE));
+    Ok(paths)
+}
+
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> ProfileError {
+    move |cause| ProfileError::Unreadable { path: path.into(), cause }
+}

@@ -1,0 +1,135 @@
+//! What a kind of NIC is known to do: its features, its faults and its choices among legal results.
+
+mod case;
+mod entries;
+mod error;
+mod file;
+mod load;
+mod pattern;
+
+use std::time::Duration;
+
+pub use case::CaseProfile;
+pub use entries::{Behaviour, Deviation, Exclusion, Symptom};
+pub use error::{Place, ProfileError};
+pub use file::{End, FORMAT, ProfileFile};
+pub use pattern::{Pattern, Values};
+use serde::{Deserialize, Serialize};
+
+use crate::{DeviceIds, Feature, Features, Versions, spelling};
+
+/// A profile with all that it extends. The default one is nameless and says nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    name: String,
+    software: bool,
+    deadline_floor: Duration,
+    /// The profile's own entries, then those of each profile that it extends.
+    layers: Vec<Layer>,
+    /// Only the process that read the files checks them, so workers are spared this.
+    #[serde(skip)]
+    case_patterns: Vec<(Pattern, Place)>,
+}
+
+/// One profile's files, joined. Layers stay apart because each was measured on versions of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Layer(ProfileFile);
+
+/// Whether a case that needs a feature can run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gate {
+    /// It runs.
+    Open,
+    /// It is skipped, for this reason.
+    Absent(String),
+    /// It fails, for this reason: the profile expects the feature and the device does not have it.
+    Lost(String),
+}
+
+impl Profile {
+    /// What reports call it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether the CPU does the NIC's work, so that workloads should be smaller.
+    pub fn is_software(&self) -> bool {
+        self.software
+    }
+
+    /// The least time to wait for a completion or an event before calling it missing.
+    pub fn deadline_floor(&self) -> Duration {
+        self.deadline_floor
+    }
+
+    /// The profile's own heading and entries, without those that it inherits.
+    pub fn own(&self) -> Option<&ProfileFile> {
+        self.layers.first().map(|layer| &layer.0)
+    }
+
+    /// Every deviation, on whatever version, inherited ones last.
+    pub fn deviations(&self) -> impl Iterator<Item = &Deviation> {
+        self.layers.iter().flat_map(|layer| &layer.0.deviations)
+    }
+
+    /// What applies to the case of this full name.
+    pub fn for_case(&self, case: &str, versions: &Versions) -> CaseProfile<'_> {
+        CaseProfile::new(&self.layers, case, versions)
+    }
+
+    /// Whether a case that needs `feature` can run on a device on which `detected` were found.
+    pub fn gate(&self, feature: Feature, detected: &Features) -> Gate {
+        let (name, what) = (&self.name, feature.description());
+        match (self.stated(feature), detected.contains(&feature)) {
+            (Some(false), _) => Gate::Absent(format!("profile {name} rules out {what} ({feature} = false)")),
+            (Some(true), false) => Gate::Lost(format!("profile {name} expects {what}, which the device has lost")),
+            (None, false) => Gate::Absent(format!("the device lacks {what}")),
+            (_, true) => {
+                let mut gates = feature.prerequisites().iter().map(|&needed| self.gate(needed, detected));
+                gates.find(|gate| *gate != Gate::Open).unwrap_or(Gate::Open)
+            }
+        }
+    }
+
+    /// The features that the profile expects and that are not among `detected`.
+    pub fn lost_features(&self, detected: &Features) -> Vec<Feature> {
+        Feature::all().filter(|feature| self.stated(*feature) == Some(true) && !detected.contains(feature)).collect()
+    }
+
+    /// What the `[features]` tables say of `feature`, if anything.
+    pub fn stated(&self, feature: Feature) -> Option<bool> {
+        self.layers.iter().find_map(|layer| layer.0.features.get(&feature).copied())
+    }
+
+    /// What the top of a run should say if the profile was made for another NIC or on other versions.
+    pub fn caveats(&self, ids: DeviceIds, versions: &Versions) -> Vec<String> {
+        let Some(own) = self.own() else { return Vec::new() };
+        let name = &self.name;
+        let other_nic = own.ids.filter(|&written_for| written_for != ids);
+        let other_nic = other_nic.map(|other| format!("profile {name} was written for another NIC ({other})"));
+        let measurements = [
+            ("Linux", &versions.kernel, &own.measured_kernels),
+            ("rdma-core", &versions.rdma_core, &own.measured_rdma_core),
+        ];
+        let unmeasured = measurements.into_iter().filter(|(_, version, measured)| {
+            !measured.is_empty() && !measured.iter().any(|series| crate::versions::is_in_series(version, series))
+        });
+        let unmeasured = unmeasured.map(|(what, _, measured)| {
+            format!("profile {name} was measured on {what} {} only, so no deviation is demanded", measured.join(", "))
+        });
+        other_nic.into_iter().chain(unmeasured).collect()
+    }
+
+    /// Refuses an entry that names none of `catalogue`, which is every case of every tier.
+    pub fn check_cases<S: AsRef<str>>(&self, catalogue: &[S]) -> Result<(), ProfileError> {
+        let names = || catalogue.iter().map(AsRef::as_ref);
+        let Some((pattern, place)) = self.case_patterns.iter().find(|(it, _)| !names().any(|name| it.matches(name)))
+        else {
+            return Ok(());
+        };
+        let groups = names().flat_map(|name| name.match_indices("::").map(|(at, _)| format!("{}::*", &name[..at])));
+        let candidates: std::collections::BTreeSet<_> = groups.chain(names().map(String::from)).collect();
+        let suggestion = spelling::suggestion(pattern.as_str(), candidates);
+        Err(place.clone().mistake(format!("`{pattern}` names no case{suggestion}")))
+    }
+}

@@ -1,0 +1,63 @@
+//! The versions of the software under test.
+
+use std::fs;
+
+use serde::{Deserialize, Serialize};
+
+const UNKNOWN: &str = "unknown";
+
+/// What a result depends on besides the hardware.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Versions {
+    /// As `uname -r` prints it.
+    pub kernel: String,
+    /// The release of the libibverbs that this process loaded, such as `44.0`.
+    pub rdma_core: String,
+    /// As the device reports it.
+    pub firmware: String,
+}
+
+impl Versions {
+    /// The running kernel and library, with a device's `firmware`.
+    pub fn current(firmware: &str) -> Self {
+        let kernel = nix::sys::utsname::uname().map(|names| names.release().to_string_lossy().into_owned());
+        let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+        Self {
+            kernel: kernel.unwrap_or_else(|_| UNKNOWN.into()),
+            rdma_core: rdma_core_release(&maps).unwrap_or(UNKNOWN).into(),
+            firmware: if firmware.is_empty() { UNKNOWN } else { firmware }.into(),
+        }
+    }
+}
+
+/// libibverbs has no call for its version, but rdma-core names the file `libibverbs.so.1.ABI.RELEASE`.
+fn rdma_core_release(maps: &str) -> Option<&str> {
+    let (_, numbers) = maps.split_once("/libibverbs.so.1.")?;
+    Some(numbers.split_whitespace().next()?.split_once('.')?.1)
+}
+
+/// Whether `version` belongs to `series`: `6.1.0-40-amd64` does to `6.1`, and `6.12.3` does not.
+pub(crate) fn is_in_series(version: &str, series: &str) -> bool {
+    version.strip_prefix(series).is_some_and(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn release_comes_from_the_name_of_the_mapped_library() {
+        let maps =
+            "7f00-7f10 r--p 0 fe:01 7 /usr/lib/libc.so.6\n7f20-7f30 r--p 0 fe:01 9 /usr/lib/libibverbs.so.1.14.44.0\n";
+        assert_eq!(rdma_core_release(maps), Some("44.0"));
+        assert_eq!(rdma_core_release("7f20-7f30 r--p 0 fe:01 9 /opt/libibverbs.so.1\n"), None);
+    }
+
+    #[test]
+    fn a_series_ends_where_a_number_ends() {
+        assert!(is_in_series("6.1.0-40-amd64", "6.1"));
+        assert!(is_in_series("6.1-rc2", "6.1"));
+        assert!(is_in_series("44.0", "44.0"));
+        assert!(!is_in_series("6.12.3", "6.1"));
+    }
+}
