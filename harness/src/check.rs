@@ -1,0 +1,206 @@
+//! What a case tells the harness.
+//!
+//! Checks record and go on; what cannot go on unwinds. Everything here works from any thread of the case.
+
+use std::cell::{Cell, RefCell};
+use std::fmt::Display;
+use std::panic::Location;
+
+use introspection::Feature;
+use report::Choice;
+pub use report::FailedCheck;
+
+use crate::recorder::{self, clipped};
+
+thread_local! {
+    static STEPS: RefCell<String> = const { RefCell::new(String::new()) };
+    static BY_CONVENTION: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Records a failed check. Profiles pin `label` and `observed`, so keep addresses and counts out of both.
+#[track_caller]
+pub fn fail(label: &str, expected: impl Display, observed: impl Display) {
+    record_failure(label, &expected, &observed, &"");
+}
+
+/// As [`fail`], with a detail that is shown and never matched.
+#[track_caller]
+pub fn fail_with_detail(label: &str, expected: impl Display, observed: impl Display, detail: impl Display) {
+    record_failure(label, &expected, &observed, &detail);
+}
+
+#[track_caller]
+fn record_failure(label: &str, expected: &dyn Display, observed: &dyn Display, detail: &dyn Display) {
+    let caller = Location::caller();
+    recorder::fail(FailedCheck {
+        label: within_steps(label),
+        expected: clipped(expected),
+        observed: clipped(observed),
+        detail: clipped(detail),
+        line: format!("{}:{}", caller.file(), caller.line()),
+        by_convention: BY_CONVENTION.get(),
+        times: 1,
+    });
+}
+
+/// Counts a check that held. A case that ends with no check at all fails.
+pub fn held() {
+    recorder::count_check();
+}
+
+/// Records which of several legal results the NIC gave. Counts as a check.
+pub fn chose(label: &str, observed: impl Display) {
+    recorder::choose(Choice { label: within_steps(label), observed: clipped(&observed) });
+}
+
+/// Ends the case after a failed check.
+#[track_caller]
+pub fn stop() -> ! {
+    if !has_failed() {
+        fail("stop", "a failed check before it", "none");
+    }
+    recorder::unwind()
+}
+
+/// Ends the case as not applicable. Failures recorded earlier still count.
+pub fn skip(reason: impl Display) -> ! {
+    recorder::skip(clipped(&reason))
+}
+
+/// Skips the case unless the device has `feature`; fails it if the profile expects the feature and it is lost.
+#[track_caller]
+pub fn require(feature: Feature) {
+    REQUIRE
+}
+
+/// Runs `body`, with the labels of its checks on this thread prefixed by "`name`: ".
+pub fn step<T>(name: &str, body: impl FnOnce() -> T) -> T {
+    let outer = STEPS.with_borrow(String::len);
+    STEPS.with_borrow_mut(|steps| steps.extend([name, ": "]));
+    let _leave = OnExit(|| STEPS.with_borrow_mut(|steps| steps.truncate(outer)));
+    body()
+}
+
+/// Runs `body`, whose failures on this thread give `differs` even in a required case.
+pub fn by_convention<T>(body: impl FnOnce() -> T) -> T {
+    let outer = BY_CONVENTION.replace(true);
+    let _leave = OnExit(|| BY_CONVENTION.set(outer));
+    body()
+}
+
+/// Whether a check has failed so far, in this case or in the enclosing [`capture`].
+pub fn has_failed() -> bool {
+    recorder::has_failed()
+}
+
+/// Adds free text, which is shown if the case fails.
+pub fn note(text: impl Display) {
+    recorder::note(clipped(&text));
+}
+
+/// Shows how far a long case has got.
+pub fn progress(text: impl Display) {
+    recorder::progress(clipped(&text));
+}
+
+/// Runs `action` after the case or the enclosing [`capture`], last in first out, even after a stop or a skip.
+pub fn at_end(action: Box<dyn FnOnce() + Send>) {
+    recorder::at_end(action);
+}
+
+/// Runs `body` and returns its failed checks instead of holding them against the case.
+///
+/// It catches [`stop`] and panics, and lets [`skip`] through. Other threads' checks are captured meanwhile too.
+pub fn capture(body: impl FnOnce()) -> Vec<FailedCheck> {
+    recorder::capture(body)
+}
+
+fn within_steps(label: &str) -> String {
+    STEPS.with_borrow(|steps| [steps, label].concat())
+}
+
+struct OnExit<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnExit<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn labels(body: impl FnOnce()) -> Vec<String> {
+        capture(body).into_iter().map(|check| check.label).collect()
+    }
+
+    #[test]
+    fn steps_nest_and_end_when_the_case_stops() {
+        let body = || {
+            at_end(Box::new(|| fail("teardown", 0, 1)));
+            step("outer", || {
+                step("inner", || fail("status", 0, 1));
+                fail("length", 0, 1);
+                stop()
+            })
+        };
+        assert_eq!(labels(body), ["outer: inner: status", "outer: length", "teardown"]);
+    }
+
+    #[test]
+    fn end_actions_run_last_in_first_out_even_if_one_stops() {
+        let body = || {
+            at_end(Box::new(|| fail("first", 0, 1)));
+            at_end(Box::new(|| {
+                fail("second", 0, 1);
+                stop()
+            }));
+        };
+        assert_eq!(labels(body), ["second", "first"]);
+    }
+
+    #[test]
+    fn a_stop_on_a_scoped_thread_is_no_panic() {
+        let give_up = || {
+            fail("status", 0, 1);
+            stop()
+        };
+        assert_eq!(labels(|| std::thread::scope(|scope| drop(scope.spawn(give_up)))), ["status"]);
+    }
+
+    #[test]
+    fn a_panic_is_a_failure_with_its_message_and_line() {
+        let failed = capture(|| panic!("out of {}", "range"));
+        assert_eq!((failed[0].label.as_str(), failed[0].observed.as_str()), ("panic", "out of range"));
+        assert!(failed[0].line.contains("check.rs:"));
+    }
+
+    #[test]
+    fn repeats_fold_and_a_required_failure_outranks_a_conventional_one() {
+        let failed = capture(|| {
+            by_convention(|| fail("status", 0, 1));
+            fail("status", 0, 1);
+            by_convention(|| fail("status", 0, 2));
+        });
+        let seen: Vec<_> = failed.iter().map(|check| (check.times, check.by_convention)).collect();
+        assert_eq!(seen, [(2, false), (1, true)]);
+    }
+
+    #[test]
+    fn an_overflowing_record_says_so() {
+        let failed = capture(|| (0..10_000).for_each(|observed| fail("status", 0, observed)));
+        assert!(failed.len() < 300);
+        assert_eq!(failed.last().unwrap().label, "further checks");
+    }
+
+    #[test]
+    fn a_nested_capture_keeps_its_failures_to_itself() {
+        assert!(labels(|| drop(capture(|| fail("inner", 0, 1)))).is_empty());
+    }
+
+    #[test]
+    fn stopping_without_a_failure_is_one() {
+        assert_eq!(labels(|| stop()), ["stop"]);
+    }
+}

@@ -1,0 +1,208 @@
+//! Keeps what the running case has checked, and streams it out so that a crash or a hang loses nothing.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use report::{Choice, FailedCheck};
+use serde::{Deserialize, Serialize};
+
+/// How many distinct failures, choices and notes a case keeps, of each.
+const MAX_ENTRIES: usize = 200;
+const MAX_TEXT_BYTES: usize = 8192;
+
+/// Something that a case has just recorded.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Entry {
+    /// Sent again when its count or its weight changes.
+    Failed(FailedCheck),
+    Chose(Choice),
+    Note(String),
+    Progress(String),
+}
+
+/// How a case ended, as far as its own process can tell.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub checks: u64,
+    pub skipped: Option<String>,
+    pub panicked: bool,
+}
+
+#[derive(Default)]
+struct Record {
+    /// Absent inside a capture.
+    sink: Option<fn(Entry)>,
+    failures: Vec<FailedCheck>,
+    choices: Vec<Choice>,
+    notes: usize,
+    end_actions: Vec<Box<dyn FnOnce() + Send>>,
+    skipped: Option<String>,
+    /// The reason for unwinding is on record, so the panics of those who join the thread are mere echoes.
+    unwinding: bool,
+    panicked: bool,
+}
+
+/// The case's record, with those of nested captures on top.
+static RECORDS: Mutex<Vec<Record>> = Mutex::new(Vec::new());
+static CHECKS: AtomicU64 = AtomicU64::new(0);
+
+fn records() -> MutexGuard<'static, Vec<Record>> {
+    RECORDS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn innermost<T>(action: impl FnOnce(&mut Record) -> T) -> T {
+    let result = records().last_mut().map(action);
+    result.expect("checks belong in a case or in `check::capture`")
+}
+
+impl Record {
+    fn send(&self, entry: Entry) {
+        if let Some(sink) = self.sink {
+            sink(entry);
+        }
+    }
+
+    fn fail(&mut self, mut check: FailedCheck) {
+        if self.failures.len() >= MAX_ENTRIES && !self.failures.iter().any(|earlier| earlier.is_like(&check)) {
+            (check.label, check.expected) = ("further checks".into(), "to hold".into());
+            (check.observed, check.detail) = ("too many failures to record".into(), String::new());
+        }
+        match self.failures.iter_mut().find(|earlier| earlier.is_like(&check)) {
+            Some(earlier) => {
+                earlier.times += 1;
+                earlier.by_convention &= check.by_convention;
+            }
+            None => {
+                self.send(Entry::Failed(check.clone()));
+                self.failures.push(check);
+            }
+        }
+    }
+}
+
+pub fn clipped(text: &dyn Display) -> String {
+    let mut text = text.to_string();
+    text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+    text
+}
+
+pub fn count_check() {
+    CHECKS.fetch_add(1, Ordering::Relaxed);
+}
+
+pub fn fail(check: FailedCheck) {
+    count_check();
+    innermost(|record| record.fail(check));
+}
+
+pub fn choose(choice: Choice) {
+    count_check();
+    if let Some(case) = records().first_mut()
+        && case.choices.len() < MAX_ENTRIES
+        && !case.choices.contains(&choice)
+    {
+        case.send(Entry::Chose(choice.clone()));
+        case.choices.push(choice);
+    }
+}
+
+pub fn note(text: String) {
+    innermost(|record| {
+        record.notes += 1;
+        if record.notes <= MAX_ENTRIES {
+            record.send(Entry::Note(text));
+        }
+    });
+}
+
+pub fn progress(text: String) {
+    if let Some(case) = records().first() {
+        case.send(Entry::Progress(text));
+    }
+}
+
+pub fn has_failed() -> bool {
+    innermost(|record| !record.failures.is_empty())
+}
+
+pub fn at_end(action: Box<dyn FnOnce() + Send>) {
+    innermost(|record| record.end_actions.push(action));
+}
+
+pub fn skip(reason: String) -> ! {
+    innermost(|record| drop(record.skipped.get_or_insert(reason)));
+    unwind()
+}
+
+pub fn unwind() -> ! {
+    innermost(|record| record.unwinding = true);
+    panic::resume_unwind(Box::new(()))
+}
+
+/// Runs a whole case, giving `sink` each entry as it is made.
+pub fn run_case(sink: fn(Entry), body: impl FnOnce()) -> Summary {
+    CHECKS.store(0, Ordering::Relaxed);
+    let record = run(Record { sink: Some(sink), ..Record::default() }, body);
+    record.failures.into_iter().filter(|check| check.times > 1).map(Entry::Failed).for_each(sink);
+    Summary { checks: CHECKS.load(Ordering::Relaxed), skipped: record.skipped, panicked: record.panicked }
+}
+
+pub fn capture(body: impl FnOnce()) -> Vec<FailedCheck> {
+    // Records stack up for the whole process, so threads take turns.
+    static TURN: Mutex<()> = Mutex::new(());
+    thread_local!(static HAS_TURN: Cell<bool> = const { Cell::new(false) });
+    let turn = (!HAS_TURN.replace(true)).then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner));
+    let record = run(Record::default(), body);
+    HAS_TURN.set(turn.is_none());
+    if let Some(reason) = record.skipped {
+        record.failures.into_iter().for_each(fail);
+        skip(reason);
+    }
+    record.failures
+}
+
+fn run(record: Record, body: impl FnOnce()) -> Record {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if record_panic(panic).is_none() {
+                usual(panic);
+            }
+        }));
+    });
+    records().push(record);
+    contain(body);
+    while let Some(action) = innermost(|record| record.end_actions.pop()) {
+        contain(action);
+    }
+    records().pop().expect("it was pushed above")
+}
+
+fn contain(body: impl FnOnce()) {
+    // Whatever unwinds has put its reason on record already.
+    let _ = panic::catch_unwind(AssertUnwindSafe(body));
+    innermost(|record| record.unwinding = false);
+}
+
+/// Gives `None` when no case is running.
+fn record_panic(panic: &PanicHookInfo) -> Option<()> {
+    let mut records = records();
+    let record = records.last_mut()?;
+    if !std::mem::replace(&mut record.unwinding, true) {
+        record.panicked = true;
+        record.fail(FailedCheck {
+            label: "panic".into(),
+            expected: "none".into(),
+            observed: clipped(&panic.payload_as_str().unwrap_or("a panic")),
+            detail: String::new(),
+            line: panic.location().map(|at| format!("{}:{}", at.file(), at.line())).unwrap_or_default(),
+            by_convention: false,
+            times: 1,
+        });
+    }
+    Some(())
+}

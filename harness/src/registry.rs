@@ -1,0 +1,95 @@
+//! The catalogue: every `#[conformance]` case that is linked into the program.
+
+use introspection::Feature;
+use linkme::distributed_slice;
+use once_cell::sync::Lazy;
+use report::{Basis, Tier};
+
+/// What `#[conformance]` says about a case function, shared by all of its variants.
+#[derive(Debug)]
+pub struct Declaration {
+    pub claim: &'static str,
+    pub basis: Basis,
+    pub tier: Tier,
+    pub file: &'static str,
+    pub line: u32,
+    /// Tests of rdma-unit-test that this case succeeds.
+    pub replaces: &'static [&'static str],
+    pub needs: &'static [Feature],
+    pub hazard: Option<Hazard>,
+    /// The deadline, before scaling.
+    pub seconds: u32,
+    pub alone: bool,
+    pub unproven: bool,
+    pub soaks: bool,
+    pub axes: &'static [Axis],
+}
+
+/// Why a case is unfit for a shared machine.
+#[derive(Clone, Copy, Debug)]
+pub enum Hazard {
+    Exhausts(&'static str),
+    KillsKernel(&'static str),
+}
+
+/// The names of one parameter's values.
+#[derive(Debug)]
+pub struct Axis {
+    /// What rstest puts before the position number.
+    pub prefix: &'static str,
+    pub labels: &'static [&'static str],
+}
+
+impl Axis {
+    /// The stable name for a segment of rstest's, such as `api_2_Wr`.
+    fn label(&self, segment: &str) -> Option<&'static str> {
+        let numbered = segment.trim_start_matches('_').strip_prefix(self.prefix)?;
+        let position: usize = numbered.split('_').nth(1)?.parse().ok()?;
+        self.labels.get(position.checked_sub(1)?).copied()
+    }
+}
+
+/// A case function with one choice of its parameters, as the macro registers it.
+#[doc(hidden)]
+pub struct Variant {
+    pub declaration: &'static Declaration,
+    pub path: &'static str,
+    pub body: fn(),
+}
+
+#[doc(hidden)]
+#[distributed_slice]
+pub static VARIANTS: [Variant];
+
+impl Variant {
+    fn name(&self) -> String {
+        let mut segments: Vec<_> = self.path.split("::").skip(1).collect();
+        for (segment, axis) in segments.iter_mut().rev().zip(self.declaration.axes.iter().rev()) {
+            *segment = axis.label(segment).unwrap_or_else(|| panic!("rstest named {} in an unknown way", self.path));
+        }
+        segments.join("::")
+    }
+}
+
+/// A case under its public name.
+#[derive(Debug)]
+pub struct Case {
+    pub name: String,
+    pub declaration: &'static Declaration,
+    /// Its position in `VARIANTS`, by which a worker finds it without building the catalogue.
+    pub(crate) variant: usize,
+}
+
+/// Every case, in order of name.
+pub fn catalogue() -> &'static [Case] {
+    static CASES: Lazy<Vec<Case>> = Lazy::new(|| {
+        let named = |(variant, it): (usize, &Variant)| Case { name: it.name(), declaration: it.declaration, variant };
+        let mut cases: Vec<_> = VARIANTS.iter().enumerate().map(named).collect();
+        cases.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        if let Some(pair) = cases.windows(2).find(|pair| pair[0].name == pair[1].name) {
+            panic!("two cases are named {}", pair[0].name);
+        }
+        cases
+    });
+    &CASES
+}

@@ -1,0 +1,147 @@
+//! One case's result: what happened, and beside it the verdict.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use crate::Verdict;
+
+/// Where a claim comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Basis {
+    /// A man page or the InfiniBand specification demands it.
+    #[default]
+    Required,
+    /// Established NICs do it, and programs may rely on that.
+    Convention,
+}
+
+/// How much of the catalogue a run covers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Tier {
+    #[default]
+    Default,
+    Full,
+}
+
+/// A check that did not hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FailedCheck {
+    /// The stable name by which a profile pins the check.
+    pub label: String,
+    pub expected: String,
+    pub observed: String,
+    /// Addresses, offsets and the like, which no profile matches.
+    pub detail: String,
+    /// The source file and line.
+    pub line: String,
+    /// Only convention demands this check, whatever the case's basis.
+    pub by_convention: bool,
+    /// How often it failed in this way.
+    pub times: u64,
+}
+
+impl FailedCheck {
+    /// Whether no profile could tell the two failures apart.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.label == other.label && self.observed == other.observed && self.expected == other.expected
+    }
+}
+
+/// Which of several legal results a NIC gave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Choice {
+    pub label: String,
+    pub observed: String,
+}
+
+/// How a case came to an end.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Ending {
+    /// It returned, or stopped after a failed check.
+    Finished,
+    Skipped {
+        reason: String,
+    },
+    Crashed {
+        cause: String,
+    },
+    TimedOut {
+        seconds: f64,
+    },
+    /// The machine went down under it.
+    MachineLost,
+    #[default]
+    NotRun,
+}
+
+/// A WARNING, BUG or oops, or the death of the machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelError {
+    pub headline: String,
+    /// The function that the kernel names, by which a profile pins the error.
+    pub function: Option<String>,
+    pub log: String,
+}
+
+/// What happened when a case ran, before any profile is applied.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    pub ending: Ending,
+    /// How many checks were made, held or not.
+    pub checks: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_checks: Vec<FailedCheck>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<Choice>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kernel_errors: Vec<KernelError>,
+    /// The end of what the provider and the case printed.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub output: String,
+}
+
+/// A case as a report lists it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CaseResult {
+    pub name: String,
+    pub verdict: Verdict,
+    #[serde(default)]
+    pub seconds: f64,
+    /// Why it got this verdict, in one line; empty for a pass.
+    #[serde(default)]
+    pub message: String,
+    #[serde(default)]
+    pub claim: String,
+    #[serde(default)]
+    pub basis: Basis,
+    /// The case's source file and line.
+    #[serde(default)]
+    pub source: String,
+    /// The command that runs this case again.
+    #[serde(default)]
+    pub rerun: String,
+    /// The ids of the profile's deviations that showed, or for `fixed`, that did not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deviations: Vec<String>,
+    /// The positions in `raw.failed_checks` of those that a deviation pins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pinned_checks: Vec<usize>,
+    #[serde(default)]
+    pub raw: Outcome,
+}
+
+/// The first segment of a case's name.
+pub fn category(name: &str) -> &str {
+    name.split_once("::").map_or(name, |(category, _)| category)
+}

@@ -1,0 +1,51 @@
+//! The verdicts, and which of them fail a run.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
+
+/// What a case's raw result means, given the NIC's profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Verdict {
+    /// Every check held.
+    Pass,
+    /// The NIC lacks a capability, or the case is unsafe on it.
+    Skip,
+    /// It failed exactly as the profile records.
+    Known,
+    /// It passed although the profile records a deviation.
+    Fixed,
+    /// It broke a convention, or is an unproven case.
+    Differs,
+    /// A check failed.
+    Fail,
+    /// The process died.
+    Crash,
+    /// The deadline passed.
+    Timeout,
+    /// The kernel logged a WARNING, BUG or oops, or died.
+    KernelError,
+    /// The run ended first.
+    NotRun,
+}
+
+/// Whether `differs` fails a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strictness {
+    #[default]
+    Lenient,
+    Strict,
+}
+
+impl Verdict {
+    /// Whether a case with this verdict makes the run exit 1.
+    pub fn fails(self, strictness: Strictness) -> bool {
+        match self {
+            Self::Pass | Self::Skip | Self::Known | Self::Fixed => false,
+            Self::Differs => strictness == Strictness::Strict,
+            Self::Fail | Self::Crash | Self::Timeout | Self::KernelError | Self::NotRun => true,
+        }
+    }
+}
