@@ -1,7 +1,18 @@
-//! Result formats and their rendering.
+//! Result formats, their rendering, and the comparison of two runs.
 
 mod case;
+pub mod diff;
+mod environment;
+mod file;
+pub mod html;
+pub mod journal;
+mod junit;
+mod run;
+pub mod text;
 mod verdict;
 
 pub use case::{Basis, CaseResult, Choice, Ending, FailedCheck, KernelError, Outcome, Tier, category};
+pub use environment::Environment;
+pub use file::{Error, FORMAT};
+pub use run::{Report, StrayKernelError, Tally};
 pub use verdict::{Strictness, Verdict};

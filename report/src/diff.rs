@@ -1,0 +1,179 @@
+//! What changed between two runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Formatter};
+
+use serde::Serialize;
+use strum::Display;
+
+use crate::text::printable;
+use crate::{CaseResult, Report, StrayKernelError, Verdict};
+
+/// What a difference between two results of a case amounts to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Movement {
+    #[strum(to_string = "Regressed")]
+    Regressed,
+    #[strum(to_string = "Fixed")]
+    Fixed,
+    #[strum(to_string = "Changed, neither better nor worse")]
+    Changed,
+    #[strum(to_string = "Only in the new report")]
+    Added,
+    #[strum(to_string = "Only in the old report")]
+    Removed,
+}
+
+/// A case whose results differ.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Change<'a> {
+    pub name: &'a str,
+    pub movement: Movement,
+    pub old: Option<Verdict>,
+    pub new: Option<Verdict>,
+    pub message: &'a str,
+}
+
+/// A fact of the environment that differs.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Difference {
+    pub name: String,
+    pub old: String,
+    pub new: String,
+}
+
+/// The comparison of two reports.
+#[derive(Debug, Serialize)]
+pub struct Diff<'a> {
+    format: u32,
+    pub environment: Vec<Difference>,
+    pub cases: Vec<Change<'a>>,
+    /// Those that the old report lacks. Each is a regression.
+    pub stray_kernel_errors: Vec<&'a StrayKernelError>,
+    /// How many cases both reports hold.
+    pub compared: usize,
+}
+
+impl<'a> Diff<'a> {
+    pub fn between(old: &'a Report, new: &'a Report) -> Self {
+        let mut pairs = BTreeMap::<&str, (Option<&CaseResult>, Option<&CaseResult>)>::new();
+        old.cases.iter().for_each(|case| pairs.entry(&case.name).or_default().0 = Some(case));
+        new.cases.iter().for_each(|case| pairs.entry(&case.name).or_default().1 = Some(case));
+        let compared = pairs.values().filter(|(old, new)| old.is_some() && new.is_some()).count();
+        let change = |(name, (old, new)): (&'a str, (Option<&'a CaseResult>, Option<&'a CaseResult>))| {
+            let message = [new, old].into_iter().flatten().map(|case| &*case.message).find(|text| !text.is_empty());
+            let [old_verdict, new_verdict] = [old, new].map(|case| case.map(|case| case.verdict));
+            let movement = movement(old, new)?;
+            Some(Change { name, movement, old: old_verdict, new: new_verdict, message: message.unwrap_or_default() })
+        };
+        let mut cases: Vec<_> = pairs.into_iter().filter_map(change).collect();
+        cases.sort_by_key(|change| change.movement);
+        let is_new = |stray: &&StrayKernelError| {
+            !old.stray_kernel_errors.iter().any(|earlier| earlier.error.function == stray.error.function)
+        };
+        let stray_kernel_errors = new.stray_kernel_errors.iter().filter(is_new).collect();
+        Self { format: crate::FORMAT, environment: differences(old, new), cases, stray_kernel_errors, compared }
+    }
+
+    pub fn has_regressed(&self) -> bool {
+        self.count(Movement::Regressed) > 0
+    }
+
+    fn count(&self, movement: Movement) -> usize {
+        let strays = if movement == Movement::Regressed { self.stray_kernel_errors.len() } else { 0 };
+        strays + self.cases.iter().filter(|change| change.movement == movement).count()
+    }
+}
+
+fn differences(old: &Report, new: &Report) -> Vec<Difference> {
+    let (old, new) = (&old.environment, &new.environment);
+    let rows = old.rows().into_iter().zip(new.rows()).filter(|((name, _), _)| *name != "features");
+    let rows = rows.map(|((name, old), (_, new))| Difference { name: name.into(), old, new });
+    let features = old.features.iter().filter_map(|(name, had)| {
+        let [old, new] = [had, new.features.get(name)?].map(|has| if *has { "offered" } else { "absent" }.into());
+        Some(Difference { name: format!("feature {name}"), old, new })
+    });
+    rows.chain(features).filter(|difference| difference.old != difference.new).collect()
+}
+
+/// How the device did, whatever the profile made of it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Health {
+    Sound,
+    Tolerated,
+    Wrong,
+    Broken,
+    Fatal,
+}
+
+fn health(verdict: Verdict) -> Option<Health> {
+    match verdict {
+        Verdict::Skip | Verdict::NotRun => None,
+        Verdict::Pass | Verdict::Fixed => Some(Health::Sound),
+        Verdict::Known | Verdict::Differs => Some(Health::Tolerated),
+        Verdict::Fail => Some(Health::Wrong),
+        Verdict::Crash | Verdict::Timeout => Some(Health::Broken),
+        Verdict::KernelError => Some(Health::Fatal),
+    }
+}
+
+fn movement(old: Option<&CaseResult>, new: Option<&CaseResult>) -> Option<Movement> {
+    let (old, new) = match (old, new) {
+        (Some(old), Some(new)) => (old, new),
+        (None, Some(new)) if health(new.verdict) >= Some(Health::Wrong) => return Some(Movement::Regressed),
+        (None, _) => return Some(Movement::Added),
+        (_, None) => return Some(Movement::Removed),
+    };
+    let (before, after) = (symptoms(old), symptoms(new));
+    let has_new_symptom = !after.is_subset(&before);
+    Some(match (health(old.verdict), health(new.verdict)) {
+        (Some(Health::Sound), None) => Movement::Regressed,
+        (None, Some(now)) if now >= Health::Wrong => Movement::Regressed,
+        (Some(was), Some(now)) if now > was => Movement::Regressed,
+        (Some(was), Some(Health::Sound)) if was > Health::Sound => Movement::Fixed,
+        // A fault that was there before must not hide a second one in the same case.
+        (Some(_), Some(_)) if has_new_symptom && !before.is_empty() && new.verdict != Verdict::Known => {
+            Movement::Regressed
+        }
+        _ if old.verdict != new.verdict || before != after => Movement::Changed,
+        _ => return None,
+    })
+}
+
+fn symptoms(case: &CaseResult) -> BTreeSet<(&str, &str)> {
+    case.raw.failed_checks.iter().map(|check| (check.label.as_str(), check.observed.as_str())).collect()
+}
+
+impl fmt::Display for Diff<'_> {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let mut line = |text: String| writeln!(out, "{}", printable(&text));
+        if !self.environment.is_empty() {
+            line("The environments differ:".into())?;
+            self.environment.iter().try_for_each(|it| line(format!("  {}: {} -> {}", it.name, it.old, it.new)))?;
+            line(String::new())?;
+        }
+        for group in self.cases.chunk_by(|a, b| a.movement == b.movement) {
+            let movement = group[0].movement;
+            // A filtered run leaves out thousands.
+            let shown = if movement >= Movement::Added { 10 } else { group.len() };
+            line(format!("{movement} ({}):", group.len()))?;
+            for change in group.iter().take(shown) {
+                let [old, new] = [change.old, change.new].map(|it| it.map_or("absent".into(), |it| it.to_string()));
+                line(format!("  {}: {old} -> {new}", change.name))?;
+                if matches!(movement, Movement::Regressed | Movement::Changed) && !change.message.is_empty() {
+                    line(format!("      {}", change.message))?;
+                }
+            }
+            if group.len() > shown {
+                line(format!("  and {} more, which --json lists", group.len() - shown))?;
+            }
+            line(String::new())?;
+        }
+        for stray in &self.stray_kernel_errors {
+            line(format!("New kernel error, not narrowed to a case: {}", stray.error.headline))?;
+        }
+        let [regressed, fixed] = [Movement::Regressed, Movement::Fixed].map(|movement| self.count(movement));
+        line(format!("{regressed} regressed, {fixed} fixed, {} compared", self.compared))
+    }
+}

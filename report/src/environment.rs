@@ -1,0 +1,63 @@
+//! What a run was made on.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Tier;
+
+/// The machine, the NIC and the choices of a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Environment {
+    /// The version of the suite.
+    pub verbcheck: String,
+    /// The host's name, or a description of the guest.
+    pub machine: String,
+    pub kernel: String,
+    pub rdma_core: String,
+    pub device: String,
+    pub vendor_id: u32,
+    pub vendor_part_id: u32,
+    pub firmware: String,
+    pub port: u8,
+    pub link_layer: String,
+    pub mtu: u32,
+    /// The GID or LID by which QPs reach each other.
+    pub address: String,
+    pub profile: String,
+    /// Each feature that cases can need, and whether the device offers it.
+    pub features: BTreeMap<String, bool>,
+    /// Why kernel errors could not be seen, if they could not.
+    pub kernel_log_unreadable: Option<String>,
+    pub seed: u64,
+    pub tier: Tier,
+    pub timeout_scale: f64,
+}
+
+impl Environment {
+    /// Names and values for people to read, always the same names in the same order.
+    pub fn rows(&self) -> Vec<(&'static str, String)> {
+        let offered: Vec<_> = self.features.iter().filter(|(_, has)| **has).map(|(name, _)| name.as_str()).collect();
+        let kernel_log = self.kernel_log_unreadable.as_ref().map_or("watched".into(), |why| format!("unread: {why}"));
+        vec![
+            ("device", self.device.clone()),
+            ("vendor and part", format!("{:#06x} {:#06x}", self.vendor_id, self.vendor_part_id)),
+            ("firmware", self.firmware.clone()),
+            ("port", self.port.to_string()),
+            ("link layer", self.link_layer.clone()),
+            ("MTU", self.mtu.to_string()),
+            ("address", self.address.clone()),
+            ("profile", self.profile.clone()),
+            ("features", offered.join(", ")),
+            ("machine", self.machine.clone()),
+            ("kernel", self.kernel.clone()),
+            ("kernel log", kernel_log),
+            ("rdma-core", self.rdma_core.clone()),
+            ("verbcheck", self.verbcheck.clone()),
+            ("tier", self.tier.to_string()),
+            ("seed", self.seed.to_string()),
+            ("timeout scale", self.timeout_scale.to_string()),
+        ]
+    }
+}

@@ -1,0 +1,74 @@
+//! Reading and writing stored results, with a clear refusal of what cannot be one.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+/// The version of report.json and of the journal.
+pub const FORMAT: u32 = 1;
+
+const MAX_MIB: u64 = 256;
+
+/// Why a report or a journal could not be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {path}: {cause}")]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("cannot write {path}: {cause}")]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("{path} is larger than {MAX_MIB} MiB, which no run writes; name a file that `--report` made")]
+    TooLarge { path: PathBuf },
+    #[error("{path} is cut short; copy it again, or finish its run with `--resume`")]
+    Truncated { path: PathBuf },
+    #[error("{path} has format {format}, and this verbcheck reads up to {FORMAT}; use a newer verbcheck")]
+    Newer { path: PathBuf, format: u64 },
+    #[error("{path} is not what `verbcheck run --report` writes: {cause}")]
+    Malformed { path: PathBuf, cause: String },
+    #[error("there is no {path} to resume from; give `--report` the folder of the unfinished run, or drop `--resume`")]
+    NoJournal { path: PathBuf },
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    let limit = MAX_MIB << 20;
+    let unreadable = |cause| Error::Read { path: path.into(), cause };
+    let file = File::open(path).map_err(unreadable)?;
+    let mut bytes = Vec::new();
+    // A pipe or a device has no length to ask for.
+    if file.metadata().map_err(unreadable)?.len() > limit
+        || file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > limit
+    {
+        return Err(Error::TooLarge { path: path.into() });
+    }
+    Ok(bytes)
+}
+
+/// Parses a JSON object whose `format` says whether the rest can be understood.
+pub fn parse_versioned<T: DeserializeOwned>(path: &Path, json: &[u8]) -> Result<T, Error> {
+    #[derive(Deserialize)]
+    #[serde(expecting = "an object with a format")]
+    struct Version {
+        format: u64,
+    }
+    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    match parse(path, json)? {
+        Version { format } if format > FORMAT.into() => Err(Error::Newer { path: path.into(), format }),
+        _ => parse(path, json),
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(path: &Path, json: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(json).map_err(|error| match error.is_eof() {
+        true => Error::Truncated { path: path.into() },
+        false => Error::Malformed { path: path.into(), cause: error.to_string() },
+    })
+}
+
+/// Writes a file so that a reader finds all of it or none.
+pub fn replace(path: &Path, content: &str) -> Result<(), Error> {
+    let partial = path.with_added_extension("partial");
+    let written = fs::write(&partial, content).and_then(|()| fs::rename(&partial, path));
+    written.map_err(|cause| Error::Write { path: path.into(), cause })
+}

@@ -1,0 +1,96 @@
+//! One self-contained page, for one report or for several side by side.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use minijinja::context;
+use serde::Serialize;
+
+use crate::text::counts;
+use crate::{CaseResult, Report, Verdict, category};
+
+/// A case across the reports.
+#[derive(Serialize)]
+struct Row<'a> {
+    name: &'a str,
+    claim: &'a str,
+    results: Vec<Option<&'a CaseResult>>,
+    fails: bool,
+    disagrees: bool,
+}
+
+#[derive(Serialize)]
+struct Fact {
+    name: &'static str,
+    values: Vec<String>,
+}
+
+/// Renders `reports`, each under its title.
+pub fn render(reports: &[(&str, &Report)]) -> String {
+    let mut engine = minijinja::Environment::new();
+    engine.set_trim_blocks(true);
+    engine.set_lstrip_blocks(true);
+    // The name's extension turns escaping on.
+    engine.add_template("report.html", include_str!("page/report.html")).expect("the template is well formed");
+    let runs: Vec<_> = reports.iter().map(|(title, report)| run(title, report)).collect();
+    let cases = || reports.iter().flat_map(|(_, report)| &report.cases);
+    let page = context! {
+        runs,
+        facts => facts(reports),
+        rows => rows(reports),
+        categories => cases().map(|case| category(&case.name)).collect::<BTreeSet<_>>(),
+        verdicts => cases().map(|case| case.verdict).collect::<BTreeSet<_>>(),
+        style => include_str!("page/report.css"),
+        script => include_str!("page/report.js"),
+    };
+    engine.get_template("report.html").and_then(|template| template.render(page)).expect("the template fits the data")
+}
+
+fn run(title: &str, report: &Report) -> minijinja::Value {
+    let categories = report.tally_by_category().into_iter();
+    context! {
+        title,
+        device => report.environment.device,
+        started => report.started,
+        seconds => format!("{:.1}", report.seconds),
+        remarks => report.remarks,
+        strays => report.stray_kernel_errors,
+        failed => report.has_failed(),
+        tested => report.cases.iter().any(|case| case.verdict != Verdict::Skip),
+        counts => counts(&report.tally()),
+        categories => categories.map(|(name, tally)| (name, Vec::from_iter(tally))).collect::<BTreeMap<_, _>>(),
+    }
+}
+
+fn facts(reports: &[(&str, &Report)]) -> Vec<Fact> {
+    let columns: Vec<_> = reports.iter().map(|(_, report)| report.environment.rows()).collect();
+    let names = columns.first().into_iter().flatten().map(|(name, _)| *name).enumerate();
+    names.map(|(row, name)| Fact { name, values: columns.iter().map(|it| it[row].1.clone()).collect() }).collect()
+}
+
+/// Failures first, then cases on which the reports disagree, then the rest from the worst verdict down.
+fn rows<'a>(reports: &[(&str, &'a Report)]) -> Vec<Row<'a>> {
+    let mut rows = BTreeMap::new();
+    for (column, (_, report)) in reports.iter().enumerate() {
+        for case in &report.cases {
+            let row = rows.entry(&case.name).or_insert_with(|| Row {
+                name: &case.name,
+                claim: &case.claim,
+                results: vec![None; reports.len()],
+                fails: false,
+                disagrees: false,
+            });
+            row.results[column] = Some(case);
+            row.fails |= case.verdict.fails(report.strictness);
+        }
+    }
+    let mut rows: Vec<_> = rows.into_values().collect();
+    for row in &mut rows {
+        row.disagrees = row.results.windows(2).any(|it| it[0].map(|it| it.verdict) != it[1].map(|it| it.verdict));
+    }
+    rows.sort_by_cached_key(|row| {
+        let verdicts = row.results.iter().flatten().map(|case| case.verdict);
+        let worst = verdicts.filter(|verdict| *verdict != Verdict::NotRun).max();
+        std::cmp::Reverse((row.fails, row.disagrees, worst))
+    });
+    rows
+}

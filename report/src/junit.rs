@@ -1,0 +1,54 @@
+//! junit.xml, for CI systems.
+
+use std::time::Duration;
+
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use crate::text::Account;
+use crate::{CaseResult, Report, Strictness, Verdict, category};
+
+pub fn render(report: &Report) -> String {
+    let mut junit = quick_junit::Report::new("verbcheck");
+    junit.set_time(duration(report.seconds));
+    for name in report.tally_by_category().into_keys() {
+        let mut suite = TestSuite::new(name);
+        suite.add_properties(report.environment.rows().iter().map(|(name, value)| (*name, value.as_str())));
+        let cases = report.cases.iter().filter(|case| category(&case.name) == name);
+        suite.add_test_cases(cases.map(|case| test_case(case, report.strictness)));
+        junit.add_test_suite(suite);
+    }
+    if !report.stray_kernel_errors.is_empty() {
+        let mut suite = TestSuite::new("kernel");
+        for (position, stray) in report.stray_kernel_errors.iter().enumerate() {
+            let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+            status.set_type(Verdict::KernelError.to_string());
+            status.set_message(&stray.error.headline).set_description(stray.to_string());
+            suite.add_test_case(TestCase::new(format!("stray kernel error {}", position + 1), status));
+        }
+        junit.add_test_suite(suite);
+    }
+    junit.to_string().expect("XML can be written to memory")
+}
+
+fn test_case(case: &CaseResult, strictness: Strictness) -> TestCase {
+    let mut status = match case.verdict {
+        Verdict::Pass | Verdict::Fixed => TestCaseStatus::success(),
+        verdict if !verdict.fails(strictness) => TestCaseStatus::skipped(),
+        Verdict::Fail | Verdict::Differs => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        _ => TestCaseStatus::non_success(NonSuccessKind::Error),
+    };
+    status.set_type(case.verdict.to_string()).set_message(&case.message);
+    if case.verdict != Verdict::Skip {
+        status.set_description(Account(case).to_string());
+    }
+    let mut test = TestCase::new(&case.name, status);
+    test.set_classname(category(&case.name)).set_time(duration(case.seconds));
+    if case.verdict == Verdict::Fixed {
+        test.set_system_out(&case.message);
+    }
+    test
+}
+
+fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}

@@ -1,0 +1,110 @@
+//! A whole run's report, and its files.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::file::{self, Error, FORMAT};
+use crate::{CaseResult, Environment, KernelError, Strictness, Verdict, category, junit};
+
+const JSON: &str = "report.json";
+const JUNIT: &str = "junit.xml";
+const HTML: &str = "report.html";
+
+/// How many cases got each verdict.
+pub type Tally = BTreeMap<Verdict, usize>;
+
+/// A kernel error that no case brought on again when run singly.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StrayKernelError {
+    #[serde(flatten)]
+    pub error: KernelError,
+    /// The cases that were running, or had just ended.
+    pub suspects: Vec<String>,
+}
+
+/// The content of report.json.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub format: u32,
+    pub environment: Environment,
+    #[serde(default)]
+    pub strictness: Strictness,
+    /// When the run began, in RFC 3339.
+    #[serde(default)]
+    pub started: String,
+    #[serde(default)]
+    pub seconds: f64,
+    /// What befell the run as a whole: that it was interrupted or resumed, say.
+    #[serde(default)]
+    pub remarks: Vec<String>,
+    /// Any of these fails the run.
+    #[serde(default)]
+    pub stray_kernel_errors: Vec<StrayKernelError>,
+    pub cases: Vec<CaseResult>,
+}
+
+impl Report {
+    /// A report with no cases yet.
+    pub fn new(environment: Environment, strictness: Strictness, started: String) -> Self {
+        let (remarks, stray_kernel_errors, cases) = Default::default();
+        Self { format: FORMAT, environment, strictness, started, seconds: 0.0, remarks, stray_kernel_errors, cases }
+    }
+
+    /// Reads a report.json, or the one in a folder.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        let path = if path.is_dir() { path.join(JSON) } else { path.to_owned() };
+        let report: Self = file::parse_versioned(&path, &file::read(&path)?)?;
+        let mut names = HashSet::new();
+        if let Some(case) = report.cases.iter().find(|case| !names.insert(&case.name)) {
+            return Err(Error::Malformed { path, cause: format!("it lists {} twice", case.name) });
+        }
+        Ok(report)
+    }
+
+    /// Writes report.json, junit.xml and report.html into `folder`.
+    pub fn save(&self, folder: &Path) -> Result<(), Error> {
+        let json = serde_json::to_string_pretty(self).expect("a report has only string keys");
+        file::replace(&folder.join(JSON), &(json + "\n"))?;
+        file::replace(&folder.join(JUNIT), &junit::render(self))?;
+        file::replace(&folder.join(HTML), &crate::html::render(&[("", self)]))
+    }
+
+    /// Removes an earlier run's report, which must not pass for that of a run which never ends.
+    pub(crate) fn remove(folder: &Path) {
+        for name in [JSON, JUNIT, HTML] {
+            let _ = fs::remove_file(folder.join(name));
+        }
+    }
+
+    /// The page that [`save`](Self::save) writes.
+    pub fn page(folder: &Path) -> PathBuf {
+        folder.join(HTML)
+    }
+
+    /// The cases that fail the run.
+    pub fn failures(&self) -> impl Iterator<Item = &CaseResult> {
+        self.cases.iter().filter(|case| case.verdict.fails(self.strictness))
+    }
+
+    /// Whether the device did not behave as expected.
+    pub fn has_failed(&self) -> bool {
+        self.failures().next().is_some() || !self.stray_kernel_errors.is_empty()
+    }
+
+    pub fn tally(&self) -> Tally {
+        let mut tally = Tally::new();
+        self.cases.iter().for_each(|case| *tally.entry(case.verdict).or_default() += 1);
+        tally
+    }
+
+    pub fn tally_by_category(&self) -> BTreeMap<&str, Tally> {
+        let mut tallies = BTreeMap::<_, Tally>::new();
+        for case in &self.cases {
+            *tallies.entry(category(&case.name)).or_default().entry(case.verdict).or_default() += 1;
+        }
+        tallies
+    }
+}
