@@ -6,7 +6,7 @@ use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::panic::Location;
 
-use introspection::Feature;
+use introspection::{Feature, Gate};
 use report::Choice;
 pub use report::FailedCheck;
 
@@ -70,7 +70,15 @@ pub fn skip(reason: impl Display) -> ! {
 /// Skips the case unless the device has `feature`; fails it if the profile expects the feature and it is lost.
 #[track_caller]
 pub fn require(feature: Feature) {
-    REQUIRE
+    let setting = crate::setting();
+    match setting.profile.gate(feature, &setting.target.features) {
+        Gate::Open => {}
+        Gate::Absent(why) => skip(why),
+        Gate::Lost(why) => {
+            fail_with_detail(&format!("feature {feature}"), "offered", "absent", why);
+            stop()
+        }
+    }
 }
 
 /// Runs `body`, with the labels of its checks on this thread prefixed by "`name`: ".

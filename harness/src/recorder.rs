@@ -133,7 +133,7 @@ pub fn at_end(action: Box<dyn FnOnce() + Send>) {
 }
 
 pub fn skip(reason: String) -> ! {
-    innermost(|record| drop(record.skipped.get_or_insert(reason)));
+    innermost(|record| _ = record.skipped.get_or_insert(reason));
     unwind()
 }
 

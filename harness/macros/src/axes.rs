@@ -113,12 +113,22 @@ mod tests {
 
     #[test]
     fn variants_that_would_share_a_name_are_refused() {
-        let refusal = of(&parse_quote!(fn case(#[values(a::Rc, b::Rc)] qp: Qp) {})).err().unwrap();
+        let refusal = of(&parse_quote!(
+            fn case(#[values(a::Rc, b::Rc)] qp: Qp) {}
+        ))
+        .err()
+        .unwrap();
         assert_eq!(refusal.to_string(), "two variants would be named `rc_qp`");
     }
 
     #[test]
     fn a_row_without_a_label_is_refused() {
-        assert!(of(&parse_quote!(#[case(1)] fn case(#[case] size: u32) {})).is_err());
+        assert!(
+            of(&parse_quote!(
+                #[case(1)]
+                fn case(#[case] size: u32) {}
+            ))
+            .is_err()
+        );
     }
 }

@@ -120,7 +120,18 @@ mod tests {
     #[test]
     fn a_case_needs_a_claim_and_a_basis() {
         let refusal = |function| declare(Options::default(), function).unwrap_err().to_string();
-        assert!(refusal(parse_quote!(fn case() {})).contains("claim"));
-        assert!(refusal(parse_quote!(#[doc = "A claim."] fn case() {})).contains("`required` or `convention`"));
+        assert!(
+            refusal(parse_quote!(
+                fn case() {}
+            ))
+            .contains("claim")
+        );
+        assert!(
+            refusal(parse_quote!(
+                #[doc = "A claim."]
+                fn case() {}
+            ))
+            .contains("`required` or `convention`")
+        );
     }
 }
