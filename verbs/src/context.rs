@@ -1,0 +1,183 @@
+//! Devices, and the contexts opened on them.
+
+use std::ffi::c_int;
+use std::path::PathBuf;
+use std::ptr;
+use std::sync::Arc;
+
+use rdma_sys as sys;
+
+use crate::attributes::text;
+use crate::error::{self, Error, Result};
+use crate::handle::{Owned, handle, poisoned, zeroed};
+use crate::{DeviceAttr, Errno, Gid, GidEntry, NodeType, PortAttr, Transport, inlines};
+
+/// An entry of the device list, which it keeps alive.
+#[derive(Clone)]
+pub struct Device {
+    list: Arc<Owned<*mut sys::ibv_device>>,
+    position: usize,
+}
+
+unsafe extern "C" fn free_device_list(list: *mut *mut sys::ibv_device) -> c_int {
+    // SAFETY: `Owned` passes the list that `ibv_get_device_list` returned, once.
+    unsafe { sys::ibv_free_device_list(list) };
+    0
+}
+
+/// The devices of this machine, as many as `ibv_get_device_list` counts.
+pub fn devices() -> Result<Vec<Device>> {
+    let mut count = 0;
+    let list = list_devices(&raw mut count)?;
+    Ok((0..count as usize).map(|position| Device { list: list.clone(), position }).collect())
+}
+
+/// The devices of this machine, asked for without a count and read up to the closing NULL.
+pub fn devices_uncounted() -> Result<Vec<Device>> {
+    let list = list_devices(ptr::null_mut())?;
+    let entries = (0..).map(|position| Device { list: list.clone(), position });
+    Ok(entries.take_while(|device| !device.raw().is_null()).collect())
+}
+
+fn list_devices(count: *mut c_int) -> Result<Arc<Owned<*mut sys::ibv_device>>> {
+    // SAFETY: `count` is NULL or points to an integer.
+    let list = error::pointer("ibv_get_device_list", || unsafe { sys::ibv_get_device_list(count) })?;
+    Ok(Owned::new(list, "ibv_free_device_list", free_device_list))
+}
+
+impl Device {
+    fn raw(&self) -> *mut sys::ibv_device {
+        // SAFETY: the list is alive, and `position` is at most that of its closing NULL.
+        unsafe { *self.list.raw().add(self.position) }
+    }
+
+    fn entry(&self) -> &sys::ibv_device {
+        // SAFETY: entries do not change, and live as long as the list.
+        unsafe { &*self.raw() }
+    }
+
+    /// From `ibv_get_device_name`.
+    pub fn name(&self) -> String {
+        // SAFETY: the device is alive, and its name is a C string inside it.
+        unsafe { std::ffi::CStr::from_ptr(sys::ibv_get_device_name(self.raw())) }.to_string_lossy().into_owned()
+    }
+
+    /// From `ibv_get_device_guid`, in host order.
+    pub fn guid(&self) -> u64 {
+        // SAFETY: the device is alive.
+        u64::from_be(unsafe { sys::ibv_get_device_guid(self.raw()) })
+    }
+
+    /// The kernel's index of the device, where it has one.
+    pub fn index(&self) -> Option<u32> {
+        // SAFETY: the device is alive.
+        u32::try_from(unsafe { sys::ibv_get_device_index(self.raw()) }).ok()
+    }
+
+    pub fn transport(&self) -> Transport {
+        Transport::from_raw(self.entry().transport_type as u32)
+    }
+
+    pub fn node_type(&self) -> NodeType {
+        NodeType::from_raw(self.entry().node_type as u32)
+    }
+
+    /// The name of its node under `/dev/infiniband`.
+    pub fn node_name(&self) -> String {
+        text(&self.entry().dev_name)
+    }
+
+    /// Its folder under `/sys/class/infiniband`.
+    pub fn sysfs_path(&self) -> PathBuf {
+        text(&self.entry().ibdev_path).into()
+    }
+
+    /// Opens a context, which does not need the list to stay.
+    pub fn open(&self) -> Result<Context> {
+        // SAFETY: the device is alive.
+        let raw = error::pointer("ibv_open_device", || unsafe { sys::ibv_open_device(self.raw()) })?;
+        Ok(Context { owned: Owned::new(raw, "ibv_close_device", sys::ibv_close_device) })
+    }
+}
+
+/// An open device.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) owned: Arc<Owned<sys::ibv_context>>,
+}
+handle!(Context);
+
+impl Context {
+    /// Whether `context->device` is this entry of the list.
+    pub fn is_on(&self, device: &Device) -> bool {
+        self.owned.field(|context| context.device) == device.raw()
+    }
+
+    pub fn num_comp_vectors(&self) -> i32 {
+        self.owned.field(|context| context.num_comp_vectors)
+    }
+
+    pub fn query_device(&self) -> Result<DeviceAttr> {
+        let mut attr: sys::ibv_device_attr = poisoned();
+        // SAFETY: the context is alive, and `attr` is writable.
+        error::status("ibv_query_device", || unsafe { sys::ibv_query_device(self.owned.raw(), &mut attr) })?;
+        Ok((&attr).into())
+    }
+
+    /// The classic attributes as `ibv_query_device_ex` gives them, when asked with this `comp_mask`.
+    pub fn query_device_ex(&self, comp_mask: u32) -> Result<DeviceAttr> {
+        let input = sys::ibv_query_device_ex_input { comp_mask };
+        let mut attr: sys::ibv_device_attr_ex = poisoned();
+        // SAFETY: the context is alive, and both structs outlive the call.
+        let query = || unsafe { inlines::ibv_query_device_ex(self.owned.raw(), &input, &mut attr) };
+        error::status("ibv_query_device_ex", query)?;
+        Ok((&attr.orig_attr).into())
+    }
+
+    pub fn query_port(&self, port: u8) -> Result<PortAttr> {
+        let mut attr: sys::ibv_port_attr = zeroed();
+        // SAFETY: the context is alive, and `attr` is writable.
+        error::status("ibv_query_port", || unsafe { inlines::___ibv_query_port(self.owned.raw(), port, &mut attr) })?;
+        Ok((&attr).into())
+    }
+
+    pub fn query_gid(&self, port: u8, index: i32) -> Result<Gid> {
+        let mut gid: sys::ibv_gid = poisoned();
+        // SAFETY: the context is alive, and `gid` is writable.
+        error::status("ibv_query_gid", || unsafe { sys::ibv_query_gid(self.owned.raw(), port, index, &mut gid) })?;
+        Ok(Gid::from_raw(gid))
+    }
+
+    /// One row of the GID table. An empty row gives ENODATA. `flags` must be 0.
+    pub fn query_gid_ex(&self, port: u8, index: u32, flags: u32) -> Result<GidEntry> {
+        let mut entry: sys::ibv_gid_entry = zeroed();
+        // SAFETY: the context is alive, and `entry` is writable.
+        let query = || unsafe { inlines::ibv_query_gid_ex(self.owned.raw(), port.into(), index, &mut entry, flags) };
+        error::status("ibv_query_gid_ex", query)?;
+        Ok((&entry).into())
+    }
+
+    /// The rows in use on all ports, read into an array of `room` entries.
+    pub fn query_gid_table(&self, room: usize) -> Result<Vec<GidEntry>> {
+        let mut entries: Vec<sys::ibv_gid_entry> = (0..room).map(|_| zeroed()).collect();
+        // SAFETY: the context is alive, and `entries` has `room` elements.
+        let filled = unsafe { inlines::ibv_query_gid_table(self.owned.raw(), entries.as_mut_ptr(), room, 0) };
+        let code = Errno(-filled as i32);
+        let filled = usize::try_from(filled).map_err(|_| Error::new("ibv_query_gid_table", code, code))?;
+        Ok(entries.iter().take(filled).map(GidEntry::from).collect())
+    }
+
+    /// A P_Key, in host order.
+    pub fn query_pkey(&self, port: u8, index: i32) -> Result<u16> {
+        let mut pkey = 0;
+        // SAFETY: the context is alive, and `pkey` is writable.
+        error::status("ibv_query_pkey", || unsafe { sys::ibv_query_pkey(self.owned.raw(), port, index, &mut pkey) })?;
+        Ok(u16::from_be(pkey))
+    }
+
+    /// The index of a P_Key that is given in host order.
+    pub fn pkey_index(&self, port: u8, pkey: u16) -> Result<usize> {
+        // SAFETY: the context is alive.
+        error::count("ibv_get_pkey_index", || unsafe { sys::ibv_get_pkey_index(self.owned.raw(), port, pkey.to_be()) })
+    }
+}

@@ -1,0 +1,92 @@
+//! Asynchronous events.
+
+use std::ffi::c_void;
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use rdma_sys as sys;
+
+use crate::channel::{is_readable, make_nonblocking};
+use crate::error::{self, Result};
+use crate::{Context, Cq, EventType, Qp, Srq};
+
+/// `struct ibv_async_event` with a plain integer for the type, since newer libraries add values.
+#[repr(C)]
+#[derive(Debug)]
+pub(crate) struct RawEvent {
+    pub(crate) element: *mut c_void,
+    pub(crate) event_type: u32,
+}
+
+/// An asynchronous event, acknowledged when it is dropped. Destroying its object waits for that.
+#[derive(Debug)]
+pub struct AsyncEvent(RawEvent);
+
+// SAFETY: libibverbs acknowledges under the object's mutex, from any thread.
+unsafe impl Send for AsyncEvent {}
+
+/// An object that events can be about.
+pub trait EventSource {
+    /// Whether `event` is of a type that names this kind of object, and names this one.
+    fn raised(&self, event: &AsyncEvent) -> bool;
+}
+
+impl EventSource for Qp {
+    fn raised(&self, event: &AsyncEvent) -> bool {
+        use EventType::*;
+        let types = [QpFatal, QpReqErr, QpAccessErr, CommEst, SqDrained, PathMig, PathMigErr, QpLastWqeReached];
+        types.contains(&event.event_type()) && self.owned.is(event.0.element.cast())
+    }
+}
+
+impl EventSource for Cq {
+    fn raised(&self, event: &AsyncEvent) -> bool {
+        event.event_type() == EventType::CqErr && self.owned.is(event.0.element.cast())
+    }
+}
+
+impl EventSource for Srq {
+    fn raised(&self, event: &AsyncEvent) -> bool {
+        matches!(event.event_type(), EventType::SrqErr | EventType::SrqLimitReached)
+            && self.owned.is(event.0.element.cast())
+    }
+}
+
+impl AsyncEvent {
+    pub fn event_type(&self) -> EventType {
+        EventType::from_raw(self.0.event_type)
+    }
+}
+
+impl Drop for AsyncEvent {
+    fn drop(&mut self) {
+        // SAFETY: the layouts match, and an object is not freed while it has unacknowledged events.
+        unsafe { sys::ibv_ack_async_event((&raw mut self.0).cast()) }
+    }
+}
+
+impl Context {
+    fn async_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor is open while the context lives.
+        unsafe { BorrowedFd::borrow_raw(self.owned.field(|context| context.async_fd)) }
+    }
+
+    /// Makes [`Context::get_async_event`] fail with EAGAIN instead of waiting.
+    pub fn make_events_nonblocking(&self) {
+        make_nonblocking(self.async_fd());
+    }
+
+    /// Waits for the next event.
+    pub fn get_async_event(&self) -> Result<AsyncEvent> {
+        let mut event = RawEvent { element: std::ptr::null_mut(), event_type: 0 };
+        // SAFETY: the context is alive, and the layouts match.
+        let get = || unsafe { sys::ibv_get_async_event(self.owned.raw(), (&raw mut event).cast()) };
+        error::count("ibv_get_async_event", get)?;
+        Ok(AsyncEvent(event))
+    }
+
+    /// The next event, if one comes within `wait`.
+    pub fn async_event_within(&self, wait: Duration) -> Result<Option<AsyncEvent>> {
+        is_readable(self.async_fd(), wait).then(|| self.get_async_event()).transpose()
+    }
+}

@@ -1,0 +1,73 @@
+//! Memory windows.
+
+use std::sync::Arc;
+
+use rdma_sys as sys;
+
+use crate::error::{self, Result};
+use crate::handle::{Owned, handle};
+use crate::pd::in_pd;
+use crate::{Access, Mr, MwType, Pd, Qp, SendFlags, inlines};
+
+/// A memory window. It keeps alive every region that it was bound to.
+#[derive(Clone)]
+pub struct Mw {
+    pub(crate) owned: Arc<Owned<sys::ibv_mw>>,
+}
+handle!(Mw, corruptible);
+in_pd!(Mw);
+
+/// What a window is bound to.
+#[derive(Clone, Debug)]
+pub struct BindInfo {
+    pub mr: Mr,
+    pub addr: u64,
+    pub length: u64,
+    pub access: Access,
+}
+
+impl BindInfo {
+    pub(crate) fn raw_for(&self, mw: &Mw) -> sys::ibv_mw_bind_info {
+        mw.owned.hold(&self.mr.owned);
+        let (addr, length) = (self.addr, self.length);
+        sys::ibv_mw_bind_info { mr: self.mr.owned.raw(), addr, length, mw_access_flags: self.access.bits() }
+    }
+}
+
+/// `ibv_inc_rkey`: the key with its low byte, the consumer's part, counted up.
+pub fn next_rkey(rkey: u32) -> u32 {
+    // SAFETY: the function only computes.
+    unsafe { inlines::ibv_inc_rkey(rkey) }
+}
+
+impl Pd {
+    pub fn alloc_mw(&self, kind: MwType) -> Result<Mw> {
+        // SAFETY: the PD is alive.
+        let raw = error::pointer("ibv_alloc_mw", || unsafe { inlines::ibv_alloc_mw(self.owned.raw(), kind.raw()) })?;
+        // SAFETY: the static is a constant function pointer.
+        let owned = Owned::new(raw, "ibv_dealloc_mw", unsafe { inlines::ibv_dealloc_mw });
+        owned.hold(&self.owned);
+        Ok(Mw { owned })
+    }
+}
+
+impl Mw {
+    /// `mw->rkey`. A type 1 bind updates it; after a type 2 bind, use the key that the bind asked for.
+    #[track_caller]
+    pub fn rkey(&self) -> u32 {
+        self.owned.field(|mw| mw.rkey)
+    }
+
+    pub fn kind(&self) -> MwType {
+        MwType::from_raw(self.owned.field(|mw| mw.type_))
+    }
+}
+
+impl Qp {
+    /// Posts the bind of a type 1 window.
+    pub fn bind_mw(&self, mw: &Mw, wr_id: u64, flags: SendFlags, info: &BindInfo) -> Result<()> {
+        let mut bind = sys::ibv_mw_bind { wr_id, send_flags: flags.bits(), bind_info: info.raw_for(mw) };
+        // SAFETY: the QP, window and region are alive, and `bind` outlives the call.
+        error::status("ibv_bind_mw", || unsafe { inlines::ibv_bind_mw(self.owned.raw(), mw.owned.raw(), &mut bind) })
+    }
+}

@@ -1,0 +1,97 @@
+//! Posting through `ibv_wr_*`.
+
+use rdma_sys as sys;
+
+use crate::error::{self, Result};
+use crate::inlines::*;
+use crate::post::spoil;
+use crate::{Qp, SendFlags, SendOp, SendOps, SendWr, Setter, Sge};
+
+impl Qp {
+    /// Builds the requests between `ibv_wr_start` and `ibv_wr_complete`.
+    #[track_caller]
+    pub fn post_wr(&self, batch: &[SendWr]) -> Result<()> {
+        let qp = self.build(batch);
+        // SAFETY: `build` opened a batch.
+        error::status("ibv_wr_complete", || unsafe { ibv_wr_complete(qp) })
+    }
+
+    /// Builds the requests, and discards them with `ibv_wr_abort`.
+    #[track_caller]
+    pub fn abort_wr(&self, batch: &[SendWr]) {
+        // SAFETY: `build` opens a batch.
+        unsafe { ibv_wr_abort(self.build(batch)) }
+    }
+
+    #[track_caller]
+    fn build(&self, batch: &[SendWr]) -> *mut sys::ibv_qp_ex {
+        // A provider need not have a builder that the QP was not made with, so calling one would blame it wrongly.
+        let needed: SendOps = batch.iter().map(|wr| wr.op.send_op()).collect();
+        assert!(self.send_ops.contains(needed), "the QP was made without {}", needed - self.send_ops);
+        assert!(built_with_atomic_write() || !needed.contains(SendOps::ATOMIC_WRITE), "built without atomic write");
+        // SAFETY: the QP is alive.
+        let qp = unsafe { sys::ibv_qp_to_qp_ex(self.owned.raw()) };
+        assert!(!qp.is_null(), "ibv_qp_to_qp_ex returned NULL");
+        // SAFETY: `qp` is a live extended QP, made with every operation of the batch.
+        unsafe {
+            ibv_wr_start(qp);
+            for wr in batch {
+                add(qp, wr);
+            }
+        }
+        qp
+    }
+}
+
+/// # Safety
+/// A batch must be open on `qp`, which must have been made with the request's operation.
+unsafe fn add(qp: *mut sys::ibv_qp_ex, wr: &SendWr) {
+    // SAFETY: by the caller's promise. The handles in `wr` are alive, and the builders copy what they are given.
+    unsafe {
+        ((*qp).wr_id, (*qp).wr_flags) = (wr.wr_id, wr.flags.bits());
+        match &wr.op {
+            SendOp::Send => ibv_wr_send(qp),
+            SendOp::SendWithImm { imm } => ibv_wr_send_imm(qp, imm.to_be()),
+            SendOp::SendWithInv { rkey } => ibv_wr_send_inv(qp, *rkey),
+            SendOp::Write { to } => ibv_wr_rdma_write(qp, to.rkey, to.addr),
+            SendOp::WriteWithImm { to, imm } => ibv_wr_rdma_write_imm(qp, to.rkey, to.addr, imm.to_be()),
+            SendOp::Read { from } => ibv_wr_rdma_read(qp, from.rkey, from.addr),
+            SendOp::FetchAdd { at, add } => ibv_wr_atomic_fetch_add(qp, at.rkey, at.addr, *add),
+            SendOp::CompareSwap { at, compare, swap } => ibv_wr_atomic_cmp_swp(qp, at.rkey, at.addr, *compare, *swap),
+            // These three take no data setter.
+            SendOp::AtomicWrite { to, value } => {
+                return ibv_wr_atomic_write(qp, to.rkey, to.addr, value.as_ptr().cast());
+            }
+            SendOp::LocalInv { rkey } => return ibv_wr_local_inv(qp, *rkey),
+            SendOp::Bind { mw, rkey, info } => return ibv_wr_bind_mw(qp, mw.owned.raw(), *rkey, &info.raw_for(mw)),
+        }
+        if let Some(to) = &wr.to {
+            ibv_wr_set_ud_addr(qp, to.ah.owned.raw(), to.qp_num, to.qkey);
+        }
+        set_data(qp, wr);
+    }
+}
+
+/// # Safety
+/// The last call on `qp` must have been a builder that takes data.
+unsafe fn set_data(qp: *mut sys::ibv_qp_ex, wr: &SendWr) {
+    let inline = wr.flags.contains(SendFlags::INLINE) || wr.setter == Setter::InlineUnflagged;
+    let single = if let ([sge], false) = (wr.sges.as_slice(), wr.setter == Setter::List) { Some(sge) } else { None };
+    // SAFETY: by the caller's promise. Each list outlives its call.
+    unsafe {
+        match (single, inline) {
+            (Some(sge), false) => ibv_wr_set_sge(qp, sge.lkey, sge.addr, sge.length),
+            (Some(sge), true) => ibv_wr_set_inline_data(qp, sge.addr as *mut _, sge.length as usize),
+            (None, false) => {
+                let mut list: Vec<_> = wr.sges.iter().map(Sge::raw).collect();
+                ibv_wr_set_sge_list(qp, list.len(), list.as_ptr());
+                spoil(&mut list);
+            }
+            (None, true) => {
+                let piece = |sge: &Sge| sys::ibv_data_buf { addr: sge.addr as *mut _, length: sge.length as usize };
+                let list: Vec<_> = wr.sges.iter().map(piece).collect();
+                ibv_wr_set_inline_data_list(qp, list.len(), list.as_ptr());
+            }
+        }
+    }
+}

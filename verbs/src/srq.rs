@@ -1,0 +1,96 @@
+//! Shared receive queues.
+
+use std::sync::Arc;
+
+use rdma_sys as sys;
+
+use crate::error::{self, Result};
+use crate::handle::{Owned, handle, poisoned, zeroed};
+use crate::pd::in_pd;
+use crate::{Pd, SrqMask, inlines};
+
+/// The size of an SRQ, and the level below which it raises an event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SrqAttr {
+    pub max_wr: u32,
+    pub max_sge: u32,
+    pub srq_limit: u32,
+}
+
+impl SrqAttr {
+    fn raw(self) -> sys::ibv_srq_attr {
+        sys::ibv_srq_attr { max_wr: self.max_wr, max_sge: self.max_sge, srq_limit: self.srq_limit }
+    }
+
+    fn from_raw(raw: sys::ibv_srq_attr) -> Self {
+        Self { max_wr: raw.max_wr, max_sge: raw.max_sge, srq_limit: raw.srq_limit }
+    }
+}
+
+/// A shared receive queue.
+#[derive(Clone)]
+pub struct Srq {
+    pub(crate) owned: Arc<Owned<sys::ibv_srq>>,
+    granted: SrqAttr,
+}
+handle!(Srq, corruptible);
+in_pd!(Srq);
+
+impl Pd {
+    pub fn create_srq(&self, attr: SrqAttr, srq_context: usize) -> Result<Srq> {
+        let mut init = sys::ibv_srq_init_attr { srq_context: srq_context as *mut _, attr: attr.raw() };
+        // SAFETY: the PD is alive, and `init` outlives the call.
+        let raw = error::pointer("ibv_create_srq", || unsafe { sys::ibv_create_srq(self.owned.raw(), &mut init) })?;
+        Ok(self.adopt_srq(raw, init.attr))
+    }
+
+    /// A basic SRQ, made by `ibv_create_srq_ex`.
+    pub fn create_srq_ex(&self, attr: SrqAttr, srq_context: usize) -> Result<Srq> {
+        use sys::ibv_srq_init_attr_mask as Mask;
+        let mut init = sys::ibv_srq_init_attr_ex {
+            srq_context: srq_context as *mut _,
+            attr: attr.raw(),
+            comp_mask: (Mask::IBV_SRQ_INIT_ATTR_TYPE | Mask::IBV_SRQ_INIT_ATTR_PD).0,
+            srq_type: sys::ibv_srq_type::IBV_SRQT_BASIC,
+            pd: self.owned.raw(),
+            ..zeroed()
+        };
+        // SAFETY: the PD and its context are alive, and `init` outlives the call.
+        let create = || unsafe { inlines::ibv_create_srq_ex(self.raw_context(), &mut init) };
+        let raw = error::pointer("ibv_create_srq_ex", create)?;
+        Ok(self.adopt_srq(raw, init.attr))
+    }
+
+    fn adopt_srq(&self, raw: std::ptr::NonNull<sys::ibv_srq>, granted: sys::ibv_srq_attr) -> Srq {
+        let owned = Owned::new(raw, "ibv_destroy_srq", sys::ibv_destroy_srq);
+        owned.hold(&self.owned);
+        Srq { owned, granted: SrqAttr::from_raw(granted) }
+    }
+}
+
+impl Srq {
+    /// The attributes that creation wrote back.
+    pub fn granted(&self) -> SrqAttr {
+        self.granted
+    }
+
+    pub fn srq_context(&self) -> usize {
+        self.owned.field(|srq| srq.srq_context as usize)
+    }
+
+    pub fn query(&self) -> Result<SrqAttr> {
+        let mut attr = poisoned();
+        // SAFETY: the SRQ is alive, and `attr` is writable.
+        error::status("ibv_query_srq", || unsafe { sys::ibv_query_srq(self.owned.raw(), &mut attr) })?;
+        Ok(SrqAttr::from_raw(attr))
+    }
+
+    /// Returns the attributes as the call left them.
+    pub fn modify(&self, attr: SrqAttr, mask: SrqMask) -> Result<SrqAttr> {
+        let mut attr = attr.raw();
+        // SAFETY: the SRQ is alive, and `attr` outlives the call.
+        let modify = || unsafe { sys::ibv_modify_srq(self.owned.raw(), &mut attr, mask.bits() as i32) };
+        error::status("ibv_modify_srq", modify)?;
+        Ok(SrqAttr::from_raw(attr))
+    }
+}
