@@ -1,1 +1,39 @@
-//! Disposable QEMU machines with SoftRoCE.
+//! Disposable QEMU machines with a SoftRoCE device.
+//!
+//! A [`Machine`] is prepared once and can be started many times. Each start boots a fresh [`Guest`] that runs one
+//! command, with the host's files at their usual paths and no network.
+//!
+//! ```no_run
+//! use std::{io::read_to_string, process::Command};
+//! use verbcheck_guest::{Config, Ending, Machine};
+//!
+//! let machine = Machine::prepare(Config::default())?;
+//! let (guest, streams) = machine.start(&Command::new("ibv_devices"))?;
+//! assert!(read_to_string(streams.stdout)?.contains("rxe0"));
+//! assert_eq!(guest.wait(), Ending::Exited(0));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod config;
+mod console;
+mod error;
+mod initramfs;
+mod kernel;
+mod machine;
+mod qemu;
+mod rdma_core;
+mod running;
+mod software;
+mod streams;
+mod tool;
+
+pub use config::{Config, Memlock, User};
+pub use error::Error;
+pub use machine::Machine;
+pub use qemu::Accelerator;
+pub use running::{Ending, Guest};
+pub use software::{KernelChoice, Software};
+pub use streams::{Input, Output, Streams};
+
+/// The environment variable that is `1` inside a guest, where it does no harm to exhaust the device or kill the kernel.
+pub const DISPOSABLE: &str = "VERBCHECK_DISPOSABLE";

@@ -1,0 +1,66 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Why no guest could be started. Each message names the cause and, where there is one, the cure.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("a guest needs an x86-64 host, and this one is {}", std::env::consts::ARCH)]
+    UnsupportedHost,
+    #[error(
+        "a guest needs {program}, which is not installed: install it (on Debian and Ubuntu, `sudo apt-get install {package}`)"
+    )]
+    MissingTool { program: &'static str, package: &'static str },
+    #[error("{} is linked dynamically, and a guest needs a static one: install busybox-static", .0.display())]
+    DynamicBusybox(PathBuf),
+    #[error("`{command}` failed: {output}")]
+    ToolFailed { command: String, output: String },
+    #[error(
+        "kernels are downloaded only on Debian and Ubuntu: give --kernel a kernel build tree or an unpacked kernel package"
+    )]
+    NoApt,
+    #[error(
+        "this distribution offers no Linux {wanted} (it offers: {offered}): run `sudo apt-get update`, or give --kernel another version, a build tree or a package"
+    )]
+    KernelNotOffered { wanted: String, offered: String },
+    #[error("cannot download the kernel; if the package lists are stale, run `sudo apt-get update`: {0}")]
+    Download(Box<Error>),
+    #[error("neither HOME nor XDG_CACHE_HOME is set, so there is nowhere to keep the kernel: set one")]
+    NoCacheDirectory,
+    #[error("{} holds neither arch/x86/boot/bzImage nor boot/vmlinuz-*: run `make bzImage modules` there, or give --kernel a .deb package", .0.display())]
+    NoKernelImage(PathBuf),
+    #[error("{} holds several kernels: give --kernel a folder with just one", .0.display())]
+    SeveralKernelImages(PathBuf),
+    #[error("the kernel lacks what a guest needs: enable {0} and run `make bzImage modules`")]
+    KernelLacks(String),
+    #[error("{} is not a kernel module: give --module a .ko file", .0.display())]
+    NotAModule(PathBuf),
+    #[error("{0} is built into this kernel, so --module cannot replace it: build the kernel with it as a module")]
+    ModuleBuiltIn(String),
+    #[error("{} was built for Linux {built_for}, and the guest runs {release}: rebuild it, or pick its kernel with --kernel", path.display())]
+    ModuleMismatch { path: PathBuf, built_for: String, release: String },
+    #[error("module {module} needs {dependency}, which the guest does not have: add it with --module")]
+    MissingDependency { module: String, dependency: String },
+    #[error("{} holds no {library}: give --rdma-core the folder where rdma-core was built, with its rxe provider", directory.display())]
+    NoRdmaCore { directory: PathBuf, library: &'static str },
+    #[error("a guest's command cannot hold a NUL byte")]
+    NulByte,
+    #[error("the guest did not come up. Its console ends:\n{0}")]
+    Boot(String),
+    #[error("cannot {action}: {cause}")]
+    Io { action: String, cause: io::Error },
+}
+
+/// Says what was being done when an I/O error struck.
+pub(crate) trait Doing<T>: Sized {
+    fn doing(self, action: &str) -> Result<T, Error>;
+
+    fn doing_to(self, action: &str, path: &Path) -> Result<T, Error> {
+        self.doing(&format!("{action} {}", path.display()))
+    }
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, action: &str) -> Result<T, Error> {
+        self.map_err(|cause| Error::Io { action: action.to_owned(), cause: cause.into() })
+    }
+}

@@ -1,0 +1,65 @@
+#!/bin/busybox sh
+# shellcheck shell=dash disable=SC2154
+# The guest's first process. /settings defines the lower-case variables and the functions `shares`, `entrances`
+# and `run`. A failing step ends the guest before it reports `ready`, and the host then shows the console.
+set -e
+trap 'dmesg | tail -n 5; reboot -f' EXIT
+/bin/busybox mount -t proc proc /proc
+/bin/busybox --install -s /bin
+export PATH=/bin
+# shellcheck source=/dev/null
+. /settings
+
+for module in /modules/*; do
+    [ ! -e "$module" ] || insmod "$module"
+done
+
+# The host's files, under a layer in memory that takes every write.
+mount -t 9p -o ro,trans=virtio,version=9p2000.L,msize=512000,cache=loose host /lower
+mount -t tmpfs tmpfs /layer
+mkdir /layer/upper /layer/work
+mount -t overlay -o lowerdir=/lower,upperdir=/layer/upper,workdir=/layer/work overlay /host
+mount -t proc proc /host/proc
+mount -t sysfs sysfs /host/sys
+mount -t devtmpfs devtmpfs /host/dev
+mkdir /host/dev/shm /host/dev/pts
+mount -t tmpfs tmpfs /host/dev/shm
+mount -t devpts devpts /host/dev/pts
+ln -s /proc/self/fd /host/dev/fd
+# Every process would otherwise load every provider that the host has.
+if [ -d /host/etc/libibverbs.d ]; then
+    mount -t tmpfs -o mode=755 tmpfs /host/etc/libibverbs.d
+    echo 'driver rxe' >/host/etc/libibverbs.d/rxe.driver
+fi
+entrances
+shares
+
+# The order of the addresses fixes the GID table: link-local, IPv4, IPv6.
+ip link set lo up
+ip link set dummy0 mtu "$link_mtu" multicast on up
+ip address add 192.0.2.1/24 dev dummy0
+ip address add 2001:db8::1/64 dev dummy0
+ip route add 224.0.0.0/4 dev dummy0
+chroot /host "$rdma" link add "$device_name" type rxe netdev dummy0
+
+echo verbcheck-guest >/proc/sys/kernel/hostname
+echo 1 >/proc/sys/kernel/dmesg_restrict
+ulimit -l "$memlock"
+ulimit -H -n 524288
+
+# Ports appear one by one, some time after their driver. `4` is the last.
+until set -- /host/dev/vport*p4 && [ -e "$1" ]; do usleep 2000; done
+port=${1%4}
+exec 3<"${port}1" 4>"${port}2" 5>"${port}3" 6<>"${port}4"
+echo ready >&6
+
+set +e
+(run) <&3 >&4 2>&5 3<&- 4>&- 5>&- 6>&-
+status=$?
+kill -KILL -1 2>&-
+# A port cannot signal end of file, so a marker does, once the host has said that it is looking for one.
+echo "exit $status" >&6
+read -r marker <&6
+printf %s "$marker" >&4
+printf %s "$marker" >&5
+read -r _ <&6

@@ -1,0 +1,135 @@
+//! QEMU's command line.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::{fmt, io};
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sys::{prctl, signal::Signal};
+use nix::unistd::{getpid, getppid};
+
+use crate::Config;
+
+const KERNEL_ARGUMENTS: &[&str] = &[
+    // Only errors reach the slow serial console, until an oops opens it to everything.
+    "console=ttyS0 quiet",
+    // An oops ends the guest at once. A WARNING does not.
+    "oops=panic panic=-1",
+    // A busy host makes the kernel's checks of its timers fail.
+    "no_timer_check tsc=reliable",
+    // Work that a disposable machine has no use for.
+    "mitigations=off cryptomgr.notests nokaslr noreplace-smp audit=0 lsm=capability rcupdate.rcu_expedited=1",
+    "transparent_hugepage=madvise hugepages=16",
+    "random.trust_cpu=on printk.devkmsg=on log_buf_len=4M",
+];
+
+/// What runs the guest's instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Accelerator {
+    Kvm,
+    Emulation,
+}
+
+impl Accelerator {
+    /// A virtual host may have a /dev/kvm that opens and then hangs QEMU, so its CPU must show the extension too.
+    pub(crate) fn detect() -> Self {
+        let opens = File::options().read(true).write(true).open("/dev/kvm").is_ok();
+        let cpu = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        if opens && cpu.split_whitespace().any(|flag| flag == "vmx" || flag == "svm") {
+            Self::Kvm
+        } else {
+            Self::Emulation
+        }
+    }
+
+    fn arguments(self) -> [&'static str; 4] {
+        match self {
+            Self::Kvm => ["-accel", "kvm", "-cpu", "host"],
+            // x86-64-v2 and no more: AVX and byte-wise fast strings are slower emulated than what they replace.
+            Self::Emulation => ["-accel", "tcg,thread=multi", "-cpu", "Nehalem,+rdrand"],
+        }
+    }
+}
+
+impl fmt::Display for Accelerator {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Kvm => "KVM",
+            Self::Emulation => "software emulation",
+        })
+    }
+}
+
+/// The files that QEMU inherits. They must stay open until it has been spawned.
+pub struct Attachments<'a> {
+    pub kernel: &'a File,
+    pub initramfs: &'a File,
+    pub console: &'a UnixStream,
+    /// Standard input, output and error, and the control port, in the order that `init.sh` expects.
+    pub ports: [&'a UnixStream; 4],
+}
+
+pub fn share_tag(index: usize) -> String {
+    format!("share{index}")
+}
+
+pub fn command(program: &Path, config: &Config, accelerator: Accelerator, attached: &Attachments) -> Command {
+    let mut qemu = Command::new(program);
+    qemu.args(["-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot", "-machine", "pc"]);
+    qemu.args(accelerator.arguments());
+    qemu.args(["-smp", &config.cpus.to_string(), "-m", &config.memory_mib.to_string()]);
+
+    let (kernel, initramfs, console) =
+        (attached.kernel.as_raw_fd(), attached.initramfs.as_raw_fd(), attached.console.as_raw_fd());
+    qemu.args(["-kernel", &format!("/proc/self/fd/{kernel}"), "-initrd", &format!("/proc/self/fd/{initramfs}")]);
+    qemu.args(["-append", &KERNEL_ARGUMENTS.join(" ")]);
+    qemu.args(["-chardev", &format!("socket,id=console,fd={console}"), "-serial", "chardev:console"]);
+
+    let ports = attached.ports.map(AsRawFd::as_raw_fd);
+    qemu.args(["-device", "virtio-serial-pci,max_ports=5"]);
+    for (number, port) in (1..).zip(ports) {
+        qemu.args(["-chardev", &format!("socket,id=port{number},fd={port}")]);
+        qemu.args(["-device", &format!("virtserialport,chardev=port{number},nr={number}")]);
+    }
+
+    qemu.arg("-virtfs").arg(export(Path::new("/"), "host,readonly=on"));
+    for (index, share) in config.shares.iter().enumerate() {
+        qemu.arg("-virtfs").arg(export(share, &share_tag(index)));
+    }
+
+    // In a group of its own, so that Ctrl-C leaves it to the parent to end the run in good order.
+    qemu.stdin(Stdio::null()).stdout(Stdio::null()).process_group(0);
+    tie_to_parent(&mut qemu, [kernel, initramfs, console].into_iter().chain(ports).collect());
+    qemu
+}
+
+fn export(path: &Path, tag_and_options: &str) -> OsString {
+    let parts: Vec<_> = path.as_os_str().as_bytes().split(|byte| *byte == b',').collect();
+    let escaped = OsString::from_vec(parts.join(&b",,"[..]));
+    let options = format!("local,security_model=none,multidevs=remap,mount_tag={tag_and_options},path=");
+    [options.into(), escaped].join(OsStr::new(""))
+}
+
+/// Hands down the descriptors, and has the kernel kill QEMU when the thread that spawns it ends.
+fn tie_to_parent(qemu: &mut Command, inherited: Vec<RawFd>) {
+    let parent = getpid();
+    let in_child = move || {
+        prctl::set_pdeathsig(Signal::SIGKILL)?;
+        if getppid() != parent {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+        for descriptor in &inherited {
+            // SAFETY: the owners of the `Attachments` keep them open until the spawn has returned.
+            fcntl(unsafe { BorrowedFd::borrow_raw(*descriptor) }, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes only async-signal-safe system calls and does not allocate.
+    unsafe { qemu.pre_exec(in_child) };
+}

@@ -1,0 +1,100 @@
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+/// The software under test in a guest.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Software {
+    /// The guest's kernel: a version such as 6.1 or 6.12, a kernel build tree, or a .deb package [default: the
+    /// distribution's own]
+    #[arg(long, env = "VERBCHECK_KERNEL", value_name = "VERSION|PATH")]
+    pub kernel: Option<KernelChoice>,
+
+    /// Load this module in the guest, in place of the kernel's own of that name (may be repeated)
+    #[arg(long = "module", env = "VERBCHECK_MODULE", value_name = "FILE.ko")]
+    pub modules: Vec<PathBuf>,
+
+    /// Use the libibverbs and rxe provider built in this folder in the guest
+    #[arg(long, env = "VERBCHECK_RDMA_CORE", value_name = "DIR")]
+    pub rdma_core: Option<PathBuf>,
+}
+
+impl Software {
+    /// Whether anything differs from the default.
+    pub fn is_chosen(&self) -> bool {
+        !self.to_args().is_empty()
+    }
+
+    /// The flags that choose this software again.
+    pub fn to_args(&self) -> Vec<OsString> {
+        let kernel = self.kernel.iter().map(|kernel| ("--kernel", kernel.to_string().into()));
+        let modules = self.modules.iter().map(|module| ("--module", module.into()));
+        let rdma_core = self.rdma_core.iter().map(|directory| ("--rdma-core", directory.into()));
+        kernel.chain(modules).chain(rdma_core).flat_map(|(flag, value)| [flag.into(), value]).collect()
+    }
+}
+
+/// Where a guest's kernel comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KernelChoice {
+    /// The distribution's newest package of a series such as `6.12`.
+    Series(String),
+    /// A build tree, a .deb package, or a folder with unpacked packages.
+    Path(PathBuf),
+}
+
+impl FromStr for KernelChoice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+        if text.split_once('.').is_some_and(|(major, minor)| is_number(major) && is_number(minor)) {
+            return Ok(Self::Series(text.to_owned()));
+        }
+        let path = PathBuf::from(text);
+        if path.exists() {
+            Ok(Self::Path(path))
+        } else {
+            Err("it is neither a version with two numbers, such as 6.12, nor an existing build tree or package".into())
+        }
+    }
+}
+
+impl fmt::Display for KernelChoice {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Series(series) => series.fmt(formatter),
+            Self::Path(path) => path.display().fmt(formatter),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernel_is_a_series_or_an_existing_path() {
+        assert_eq!("6.12".parse(), Ok(KernelChoice::Series("6.12".into())));
+        assert_eq!("/".parse(), Ok(KernelChoice::Path("/".into())));
+        for wrong in ["", "6", "6.", "6.1.0", "/no/such/tree"] {
+            assert!(wrong.parse::<KernelChoice>().is_err(), "{wrong:?} was accepted");
+        }
+    }
+
+    #[test]
+    fn flags_name_every_choice() {
+        let software = Software {
+            kernel: Some(KernelChoice::Series("6.1".into())),
+            modules: vec!["a.ko".into(), "b.ko".into()],
+            rdma_core: Some("lib".into()),
+        };
+        assert_eq!(
+            software.to_args(),
+            ["--kernel", "6.1", "--module", "a.ko", "--module", "b.ko", "--rdma-core", "lib"]
+        );
+        assert!(!Software::default().is_chosen());
+    }
+}

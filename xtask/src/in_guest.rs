@@ -1,0 +1,82 @@
+//! `cargo xtask guest`: any command in a SoftRoCE guest.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::{env, io, thread};
+
+use anyhow::Result;
+use guest::{Config, Ending, Machine, Memlock, Software, Streams, User};
+
+/// The status when the guest's kernel died, as `timeout` and `chroot` use it for a failure of their own.
+const GUEST_DIED: u8 = 125;
+
+/// Variables that the command inherits, beside `VERBCHECK_*`.
+const INHERITED: [&str; 7] =
+    ["CARGO_HOME", "CARGO_TARGET_DIR", "NO_COLOR", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "RUST_BACKTRACE", "TERM"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    software: Software,
+    /// Run as an ordinary user, who cannot read the kernel log
+    #[arg(long)]
+    user: bool,
+    /// The limit on locked memory, which binds only an ordinary user [default: unlimited]
+    #[arg(long, value_name = "KIB")]
+    memlock: Option<u64>,
+    /// The name of the SoftRoCE device
+    #[arg(long, value_name = "NAME", default_value_t = Config::default().device_name)]
+    device_name: String,
+    /// The MTU of the network interface under the device
+    #[arg(long, value_name = "BYTES", default_value_t = Config::default().link_mtu, value_parser = clap::value_parser!(u16).range(1280..))]
+    link_mtu: u16,
+    /// The number of CPUs
+    #[arg(long, value_name = "N", default_value_t = Config::default().cpus)]
+    cpus: u16,
+    /// The amount of memory
+    #[arg(long, value_name = "MIB", default_value_t = Config::default().memory_mib)]
+    memory: u32,
+    /// Let the guest's writes to this folder reach the host (may be repeated)
+    #[arg(long, value_name = "DIR")]
+    share: Vec<PathBuf>,
+    /// The command and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let machine = Machine::prepare(Config {
+        software: args.software,
+        cpus: args.cpus,
+        memory_mib: args.memory,
+        shares: args.share,
+        device_name: args.device_name,
+        link_mtu: args.link_mtu,
+        user: if args.user { User::Ordinary } else { User::Root },
+        memlock: args.memlock.map_or(Memlock::Unlimited, Memlock::Kib),
+    })?;
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]).envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited)));
+
+    let (guest, Streams { mut stdin, mut stdout, mut stderr }) = machine.start(&command)?;
+    thread::spawn(move || io::copy(&mut io::stdin(), &mut stdin));
+    thread::scope(|scope| {
+        // With nobody left to read, as after `| head`, the command would stall for ever.
+        scope.spawn(|| io::copy(&mut stderr, &mut io::stderr()).map_err(|_| guest.kill()));
+        scope.spawn(|| io::copy(&mut stdout, &mut io::stdout()).map_err(|_| guest.kill()));
+    });
+    Ok(match guest.wait() {
+        Ending::Exited(status) => status.into(),
+        Ending::Killed => ExitCode::FAILURE,
+        Ending::Died(last_words) => {
+            eprintln!("The guest died:\n{last_words}");
+            GUEST_DIED.into()
+        }
+    })
+}
+
+fn is_inherited(name: &str) -> bool {
+    let chose_the_guest = ["VERBCHECK_GUEST", "VERBCHECK_KERNEL", "VERBCHECK_MODULE", "VERBCHECK_RDMA_CORE"];
+    INHERITED.contains(&name) || (name.starts_with("VERBCHECK_") && !chose_the_guest.contains(&name))
+}
