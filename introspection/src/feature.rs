@@ -91,6 +91,11 @@ impl Feature {
         strum::EnumMessage::get_documentation(&self).unwrap_or(self.into())
     }
 
+    /// Whether the device itself answers for this feature. The others are assumed, or depend on the host.
+    pub fn is_told_by_device(self) -> bool {
+        !matches!(self, Self::RdmaCm | Self::Sqd | Self::ZeroBasedMr | Self::ZeroLengthMr | Self::EmptySgl)
+    }
+
     /// The features without which this one means nothing.
     pub fn prerequisites(self) -> &'static [Self] {
         match self {

@@ -3,6 +3,7 @@
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Serialize};
+use verbs::Mtu;
 
 /// What the user asked for. Whatever is left open, [`select`](crate::select) chooses.
 ///
@@ -25,7 +26,8 @@ pub struct DeviceFlags {
 
     /// The path MTU: 256, 512, 1024, 2048 or 4096 [default: the port's active MTU]
     #[arg(long, aliases = ["verbs_mtu", "verbs-mtu"], env = "VERBCHECK_MTU", value_name = "BYTES")]
-    pub mtu: Option<u32>,
+    #[arg(value_parser = parse_mtu)]
+    pub mtu: Option<Mtu>,
 
     /// On Ethernet, use only GIDs that are IPv4 addresses
     #[arg(long, alias = "ipv4_only", env = "VERBCHECK_IPV4_ONLY", value_name = "BOOL", hide_possible_values = true)]
@@ -43,6 +45,14 @@ pub struct DeviceFlags {
     /// What to expect of the NIC: a built-in profile, a TOML file or a folder of them [default: by vendor and part id]
     #[arg(long, env = "VERBCHECK_PROFILE", value_name = "NAME|FILE")]
     pub profile: Option<String>,
+}
+
+fn parse_mtu(bytes: &str) -> Result<Mtu, &'static str> {
+    bytes
+        .parse()
+        .ok()
+        .and_then(Mtu::from_bytes)
+        .ok_or("an RDMA MTU is 256, 512, 1024, 2048 or 4096; choose one of these")
 }
 
 impl DeviceFlags {
@@ -72,7 +82,7 @@ impl DeviceFlags {
             ("--device-name", self.wanted_device().map(String::from)),
             ("--port", self.wanted_port().map(|port| port.to_string())),
             ("--gid-index", self.wanted_gid_index().map(|index| index.to_string())),
-            ("--mtu", self.mtu.map(|bytes| bytes.to_string())),
+            ("--mtu", self.mtu.map(|mtu| mtu.to_string())),
             ("--profile", self.wanted_profile().map(String::from)),
         ];
         let switches = [("--ipv4-only", self.ipv4_only), ("--skip-default-gid", self.skip_default_gid)];
@@ -112,6 +122,13 @@ mod tests {
     fn the_values_for_any_ask_for_nothing() {
         let flags = parse("--device_name= --port_num=0 --gid_index -1 --ipv4_only=false").flags;
         assert_eq!(flags.to_args(), [""; 0]);
+    }
+
+    #[test]
+    fn an_illegal_mtu_is_refused_with_the_legal_ones() {
+        let error = Command::try_parse_from(["verbcheck", "--mtu", "1500"]).err().unwrap();
+        assert_eq!(error.exit_code(), 2);
+        assert!(error.to_string().contains("256, 512, 1024, 2048 or 4096"), "{error}");
     }
 
     #[test]

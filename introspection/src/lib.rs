@@ -3,18 +3,24 @@
 //! [`select`] turns [`DeviceFlags`] into a [`Target`]: a port and an address that have carried a loopback send.
 //! A [`Profile`] says what that kind of NIC is known to do, and [`Nic`] ties a built-in profile to its devices.
 
+mod address;
+pub mod diagnosis;
 mod feature;
 mod flags;
+mod host;
 mod nics;
+mod problem;
 pub mod profile;
 mod select;
 mod spelling;
 mod target;
 mod versions;
 
+pub use address::{Address, IpFamily};
 pub use feature::{Feature, Features};
 pub use flags::DeviceFlags;
 pub use nics::{DeviceIds, Nic};
+pub use problem::{Problem, ProblemKind};
 pub use profile::{CaseProfile, Gate, Profile, ProfileError};
 pub use select::{SelectError, select};
 pub use target::Target;

@@ -12,3 +12,8 @@ pub(crate) fn suggestion<S: AsRef<str>>(name: &str, valid: impl IntoIterator<Ite
     let nearest = valid.into_iter().min_by_key(|candidate| strsim::osa_distance(&name, candidate.as_ref()));
     nearest.map(|nearest| format!("; the nearest valid name is `{}`", nearest.as_ref())).unwrap_or_default()
 }
+
+/// `word` as one argument of a shell command.
+pub(crate) fn quoted(word: &str) -> String {
+    shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into_owned()
+}

@@ -41,6 +41,12 @@ pub(crate) fn is_in_series(version: &str, series: &str) -> bool {
     version.strip_prefix(series).is_some_and(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()))
 }
 
+/// The first `numbers` numbers of `version`: two of `6.1.0-40-amd64` give `6.1`.
+pub(crate) fn series(version: &str, numbers: usize) -> String {
+    let leading = version.split(|letter: char| !letter.is_ascii_digit() && letter != '.').next().unwrap_or_default();
+    if leading.is_empty() { version.into() } else { leading.split('.').take(numbers).collect::<Vec<_>>().join(".") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

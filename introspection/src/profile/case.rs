@@ -63,6 +63,11 @@ impl<'a> CaseProfile<'a> {
         self.unsafe_entries.first().map(|(entry, _)| entry.reason())
     }
 
+    /// Whether the case needs `--unsafe` in a disposable guest too.
+    pub fn is_unsafe_even_in_guest(&self) -> bool {
+        self.unsafe_entries.iter().any(|(entry, _)| entry.even_in_guest)
+    }
+
     /// The deviations that may show in this case.
     pub fn deviations(&self) -> impl Iterator<Item = &'a Deviation> {
         self.deviations.iter().map(|&(deviation, _)| deviation)

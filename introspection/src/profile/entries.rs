@@ -101,6 +101,9 @@ pub struct Exclusion {
     /// Taken from source code or from another suite, and never seen on the NIC.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub unverified: bool,
+    /// For `[[unsafe]]`: a crash or a hang, which no deviation excuses, so a guest does not run the cases either.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub even_in_guest: bool,
 }
 
 impl Exclusion {

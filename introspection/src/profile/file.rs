@@ -195,7 +195,7 @@ impl<'a> Document<'a> {
             format!("unknown key `{key}`{}", spelling::suggestion(key, names))
         } else if let Some(key) = message.strip_prefix("missing field ") {
             format!("this entry lacks the key {key}")
-        } else if end >= last && !self.text.ends_with('\n') {
+        } else if start >= last || (end >= last && !self.text.ends_with('\n')) {
             format!("{message}; {TRUNCATED}")
         } else {
             message.replace("a sequence", "a list in [brackets]")

@@ -3,9 +3,11 @@
 mod case;
 mod entries;
 mod error;
+mod faults;
 mod file;
 mod load;
 mod pattern;
+pub mod record;
 
 use std::time::Duration;
 

@@ -1,0 +1,87 @@
+//! The machine as selection and diagnosis see it.
+//!
+//! They decide on plain data from a [`Host`], so that tests can show them NICs that SoftRoCE cannot imitate.
+
+#[cfg(test)]
+pub(crate) mod fake;
+mod files;
+mod loopback;
+mod probe;
+mod this;
+
+use std::io;
+
+pub(crate) use files::{Files, Packager};
+pub(crate) use this::ThisHost;
+use verbs::{GidEntry, LinkLayer, Mtu, PortState, Transport};
+
+use crate::{Address, DeviceIds, Features};
+
+/// What a device says of itself.
+#[derive(Clone, Debug)]
+pub(crate) struct Device {
+    pub name: String,
+    pub transport: Transport,
+    pub ids: DeviceIds,
+    pub firmware: String,
+    pub ports: Vec<Port>,
+}
+
+/// What a port says of itself.
+#[derive(Clone, Debug)]
+pub(crate) struct Port {
+    pub number: u8,
+    pub state: PortState,
+    pub link_layer: LinkLayer,
+    pub lid: u16,
+    pub requires_grh: bool,
+    pub active_mtu: Mtu,
+    pub max_mtu: Mtu,
+    pub gids: Vec<GidEntry>,
+    /// The first row of the P_Key table with full membership. Two limited members cannot talk.
+    pub pkey_index: Option<u16>,
+}
+
+impl Port {
+    /// The GID table without its empty rows. On InfiniBand those still show the subnet prefix.
+    pub fn gids_in_use(&self) -> impl Iterator<Item = &GidEntry> {
+        let prefix = if self.link_layer == LinkLayer::Ethernet { 0 } else { 8 };
+        self.gids.iter().filter(move |entry| entry.gid.0[prefix..].iter().any(|&byte| byte != 0))
+    }
+}
+
+/// All that a QP needs to reach another on the same port.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Route {
+    pub address: Address,
+    pub mtu: Mtu,
+    pub pkey_index: u16,
+}
+
+/// The kernel's files, libibverbs and this process's rights.
+pub(crate) trait Host {
+    fn files(&self) -> &Files;
+    /// Whether this user can open the file at this absolute path for reading, and for writing too if asked.
+    fn try_open(&self, path: &str, access: NodeAccess) -> io::Result<()>;
+    fn memlock(&self) -> Memlock;
+    /// The devices that libibverbs has a provider for.
+    fn device_names(&self) -> Vec<String>;
+    fn describe(&self, device: &str) -> verbs::Result<Device>;
+    /// Sends one message between two RC QPs, or says what went wrong.
+    fn loopback(&self, device: &str, route: Route) -> Result<(), String>;
+    /// The device's own features, without those that depend on the host.
+    fn features(&self, device: &str) -> verbs::Result<Features>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NodeAccess {
+    Read,
+    ReadWrite,
+}
+
+/// RLIMIT_MEMLOCK in bytes, as it binds this process. `None` is no limit.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Memlock {
+    pub soft: Option<u64>,
+    pub hard: Option<u64>,
+}
