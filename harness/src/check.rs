@@ -7,14 +7,14 @@ use std::fmt::Display;
 use std::panic::Location;
 
 use introspection::{Feature, Gate};
-use report::Choice;
 pub use report::FailedCheck;
+use report::{Choice, Weight};
 
 use crate::recorder::{self, clipped};
 
 thread_local! {
     static STEPS: RefCell<String> = const { RefCell::new(String::new()) };
-    static BY_CONVENTION: Cell<bool> = const { Cell::new(false) };
+    static WEIGHT: Cell<Weight> = const { Cell::new(Weight::Claim) };
 }
 
 /// Records a failed check. Profiles pin `label` and `observed`, so keep addresses and counts out of both.
@@ -38,7 +38,7 @@ fn record_failure(label: &str, expected: &dyn Display, observed: &dyn Display, d
         observed: clipped(observed),
         detail: clipped(detail),
         line: format!("{}:{}", caller.file(), caller.line()),
-        by_convention: BY_CONVENTION.get(),
+        weight: WEIGHT.get(),
         times: 1,
     });
 }
@@ -75,6 +75,7 @@ pub fn require(feature: Feature) {
         Gate::Open => {}
         Gate::Absent(why) => skip(why),
         Gate::Lost(why) => {
+            let _restore = weigh(Weight::Decisive);
             fail_with_detail(&format!("feature {feature}"), "offered", "absent", why);
             stop()
         }
@@ -91,8 +92,7 @@ pub fn step<T>(name: &str, body: impl FnOnce() -> T) -> T {
 
 /// Runs `body`, whose failures on this thread give `differs` even in a required case.
 pub fn by_convention<T>(body: impl FnOnce() -> T) -> T {
-    let outer = BY_CONVENTION.replace(true);
-    let _leave = OnExit(|| BY_CONVENTION.set(outer));
+    let _restore = weigh(Weight::Convention);
     body()
 }
 
@@ -121,6 +121,12 @@ pub fn at_end(action: Box<dyn FnOnce() + Send>) {
 /// It catches [`stop`] and panics, and lets [`skip`] through. Other threads' checks are captured meanwhile too.
 pub fn capture(body: impl FnOnce()) -> Vec<FailedCheck> {
     recorder::capture(body)
+}
+
+/// Gives this thread's failures `weight` for as long as the result lives.
+fn weigh(weight: Weight) -> impl Sized {
+    let outer = WEIGHT.replace(weight);
+    OnExit(move || WEIGHT.set(outer))
 }
 
 fn within_steps(label: &str) -> String {
@@ -191,8 +197,8 @@ mod tests {
             fail("status", 0, 1);
             by_convention(|| fail("status", 0, 2));
         });
-        let seen: Vec<_> = failed.iter().map(|check| (check.times, check.by_convention)).collect();
-        assert_eq!(seen, [(2, false), (1, true)]);
+        let seen: Vec<_> = failed.iter().map(|check| (check.times, check.weight)).collect();
+        assert_eq!(seen, [(2, Weight::Claim), (1, Weight::Convention)]);
     }
 
     #[test]

@@ -1,13 +1,56 @@
 //! How cases run: registry, workers, verdicts and the kernel log.
+//!
+//! A *controller* selects, schedules, judges and reports. It gives orders over a byte stream to an *executor* on the
+//! machine that has the NIC: a thread of its own, or the same program inside a guest. The executor keeps the *worker*
+//! processes in which cases run, enforces their deadlines and watches the kernel log.
 
 pub mod check;
+mod controller;
+mod error;
+mod executor;
+mod judge;
+mod kernel_error;
+mod options;
 mod recorder;
 pub mod registry;
 mod setting;
+mod wire;
+mod worker;
 
+use std::process::ExitCode;
+
+use clap::Parser;
+
+pub use controller::{Launcher, run};
+pub use error::{Error, Status};
 pub use harness_macros::conformance;
 pub use introspection::Feature;
+pub use options::RunOptions;
 pub use report::{Basis, Tier};
 pub use setting::{Setting, setting};
 #[doc(hidden)]
 pub use {harness_macros::variant, linkme};
+
+/// If the harness started this process as a worker or an executor, plays that part and exits.
+///
+/// A program that calls [`run`] must call this before it reads its arguments.
+pub fn serve_if_asked() {
+    let served = match std::env::args_os().nth(1) {
+        Some(role) if role == worker::ARGUMENT => worker::serve(),
+        Some(role) if role == executor::ARGUMENT => executor::serve_standard_streams(),
+        _ => return,
+    };
+    std::process::exit(Status::of(served.map(|()| Status::AsExpected)) as i32)
+}
+
+/// The whole `main` of a program that does nothing but run the cases linked into it.
+pub fn main(launcher: Launcher) -> ExitCode {
+    /// Runs the conformance suite on this machine's RDMA NIC, or with --guest on SoftRoCE.
+    #[derive(Parser)]
+    struct Suite {
+        #[command(flatten)]
+        options: RunOptions,
+    }
+    serve_if_asked();
+    Status::of(run(&Suite::parse().options, launcher)).into()
+}

@@ -6,7 +6,7 @@ use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
-use report::{Choice, FailedCheck};
+use report::{Choice, FailedCheck, Weight};
 use serde::{Deserialize, Serialize};
 
 /// How many distinct failures, choices and notes a case keeps, of each.
@@ -73,7 +73,7 @@ impl Record {
         match self.failures.iter_mut().find(|earlier| earlier.is_like(&check)) {
             Some(earlier) => {
                 earlier.times += 1;
-                earlier.by_convention &= check.by_convention;
+                earlier.weight = earlier.weight.max(check.weight);
             }
             None => {
                 self.send(Entry::Failed(check.clone()));
@@ -200,7 +200,7 @@ fn record_panic(panic: &PanicHookInfo) -> Option<()> {
             observed: clipped(&panic.payload_as_str().unwrap_or("a panic")),
             detail: String::new(),
             line: panic.location().map(|at| format!("{}:{}", at.file(), at.line())).unwrap_or_default(),
-            by_convention: false,
+            weight: Weight::Decisive,
             times: 1,
         });
     }

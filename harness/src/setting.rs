@@ -6,8 +6,10 @@ use std::time::Duration;
 use introspection::{Profile, Target};
 use once_cell::sync::OnceCell;
 use report::Tier;
+use serde::{Deserialize, Serialize};
 
 /// The device under test and the user's choices.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Setting {
     pub target: Target,
     pub profile: Profile,

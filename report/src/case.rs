@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
-use crate::Verdict;
+use crate::{Tally, Verdict};
 
 /// Where a claim comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
@@ -41,6 +41,19 @@ pub enum Tier {
     Full,
 }
 
+/// How much a failed check counts against a NIC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Weight {
+    /// Only convention demands it, whatever the case's basis.
+    Convention,
+    /// As much as the case's claim.
+    #[default]
+    Claim,
+    /// It fails any case: a panic, or a lost feature.
+    Decisive,
+}
+
 /// A check that did not hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -53,8 +66,7 @@ pub struct FailedCheck {
     pub detail: String,
     /// The source file and line.
     pub line: String,
-    /// Only convention demands this check, whatever the case's basis.
-    pub by_convention: bool,
+    pub weight: Weight,
     /// How often it failed in this way.
     pub times: u64,
 }
@@ -94,11 +106,23 @@ pub enum Ending {
     NotRun,
 }
 
+/// Whether the kernel can be trusted after an error.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    /// It complained and went on.
+    #[default]
+    Warning,
+    /// It killed a task, or died itself.
+    Fatal,
+}
+
 /// A WARNING, BUG or oops, or the death of the machine.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct KernelError {
     pub headline: String,
+    pub severity: Severity,
     /// The function that the kernel names, by which a profile pins the error.
     pub function: Option<String>,
     pub log: String,
@@ -150,6 +174,9 @@ pub struct CaseResult {
     /// The positions in `raw.failed_checks` of those that a deviation pins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pinned_checks: Vec<usize>,
+    /// With `--repeat`, how often each verdict came. The rest of the result is the worst run's.
+    #[serde(default, skip_serializing_if = "Tally::is_empty")]
+    pub runs: Tally,
     #[serde(default)]
     pub raw: Outcome,
 }

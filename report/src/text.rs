@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::{CaseResult, Report, StrayKernelError, Tally};
+use crate::{CaseResult, Report, StrayKernelError, Tally, Weight};
 
 const MARGIN: usize = 12;
 
@@ -14,10 +14,11 @@ impl Display for Account<'_> {
         let Self(case) = self;
         field(out, "claim", &format!("{} ({})", case.claim, case.basis))?;
         field(out, "result", &case.message)?;
+        field(out, "runs", &counts(&case.runs))?;
         for (position, check) in case.raw.failed_checks.iter().enumerate() {
             let remarks = [
                 (check.times > 1).then(|| format!("  ({} times)", check.times)),
-                check.by_convention.then(|| "  (convention)".into()),
+                (check.weight == Weight::Convention).then(|| "  (convention)".into()),
                 case.pinned_checks.contains(&position).then(|| "  (known)".into()),
             ];
             field(out, "check", &format!("{:?}{}", check.label, remarks.into_iter().flatten().collect::<String>()))?;

@@ -1,10 +1,10 @@
 //! The verdicts, and which of them fail a run.
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, VariantArray};
+use strum::Display;
 
-/// What a case's raw result means, given the NIC's profile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, VariantArray)]
+/// What a case's raw result means, given the NIC's profile. Ordered from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Verdict {
@@ -12,10 +12,10 @@ pub enum Verdict {
     Pass,
     /// The NIC lacks a capability, or the case is unsafe on it.
     Skip,
-    /// It failed exactly as the profile records.
-    Known,
     /// It passed although the profile records a deviation.
     Fixed,
+    /// It failed exactly as the profile records.
+    Known,
     /// It broke a convention, or is an unproven case.
     Differs,
     /// A check failed.

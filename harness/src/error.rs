@@ -1,0 +1,70 @@
+//! Exit statuses, and the reasons why a device cannot be tested.
+
+use std::fmt::Display;
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// The exit status of a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// The device behaved as expected.
+    AsExpected = 0,
+    /// It did not.
+    Misbehaved = 1,
+    /// It could not be tested.
+    Untested = 2,
+}
+
+impl Status {
+    /// The status for a command's result, whose error is printed.
+    pub fn of(result: Result<Self, impl Display>) -> Self {
+        result.unwrap_or_else(|error| {
+            eprintln!("error: {error}");
+            Self::Untested
+        })
+    }
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> Self {
+        Self::from(status as u8)
+    }
+}
+
+/// Why the device could not be tested. Each message names the cause and the cure.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the filter `{filter}` matches no case; the nearest is `{nearest}`, and `verbcheck list` shows them all")]
+    UnmatchedFilter { filter: String, nearest: String },
+    #[error("the filter `{0}` matches only cases of the full tier; add `--tier full`")]
+    OnlyFullTier(String),
+    #[error("no case is selected; widen the filters or drop a `--skip` (`verbcheck list` shows the cases)")]
+    NothingSelected,
+    #[error("every case was skipped, so nothing was tested; select others, or see to the reasons above")]
+    AllSkipped,
+    #[error("--kernel, --module and --rdma-core choose a guest's software; add `--guest`")]
+    SoftwareWithoutGuest,
+    #[error("cannot use {} for {flag}: {cause}", path.display())]
+    UnusablePath { flag: &'static str, path: PathBuf, cause: io::Error },
+    #[error(
+        "the run to resume had {name} {was}, and this one has {is}; give it the same flags and software, \
+         or drop `--resume` to start afresh"
+    )]
+    ResumedElsewhere { name: &'static str, was: String, is: String },
+    /// The executor's account of why it found nothing to test.
+    #[error("{0}")]
+    Device(String),
+    #[error("the machine went down before a case could run: {0}")]
+    MachineLost(String),
+    #[error("the run was interrupted")]
+    Interrupted,
+    #[error(transparent)]
+    Profile(#[from] introspection::ProfileError),
+    #[error(transparent)]
+    Guest(#[from] guest::Error),
+    #[error(transparent)]
+    Report(#[from] report::Error),
+    #[error("the harness could not set itself up: {0}")]
+    System(#[from] io::Error),
+}

@@ -1,0 +1,107 @@
+//! Watches /dev/kmsg from the moment the executor starts.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::time::{Duration, Instant};
+
+use nix::libc;
+
+use crate::kernel_error;
+use crate::wire::Aftermath;
+
+const DEVICE: &str = "/dev/kmsg";
+const REARM_WARN_ONCE: &str = "/sys/kernel/debug/clear_warn_once";
+const MARKER: &str = "verbcheck: ";
+/// The lines before a headline that may belong to it.
+const LEAD_IN_LINES: usize = 4;
+const MAX_LINES: usize = 5000;
+/// A report is over once the log has been quiet for this long.
+const PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_REPORT: Duration = Duration::from_secs(3);
+
+pub struct KernelLog {
+    device: Result<File, String>,
+    /// Since the first error, or else the last few.
+    lines: VecDeque<String>,
+    has_error: bool,
+    takes_markers: bool,
+}
+
+impl KernelLog {
+    pub fn open() -> Self {
+        let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(DEVICE);
+        let device = opened.and_then(|mut device| device.seek(SeekFrom::End(0)).map(|_| device));
+        let device = device.map_err(|cause| format!("{DEVICE}: {cause}"));
+        Self { takes_markers: device.is_ok(), device, lines: VecDeque::new(), has_error: false }
+    }
+
+    pub fn why_unreadable(&self) -> Option<String> {
+        self.device.as_ref().err().cloned()
+    }
+
+    /// Notes in the log that `case` begins, for whoever reads it later.
+    pub fn mark(&mut self, case: &str) {
+        // At debug level it stays off the console. The rate limit is for each open file, so none is kept.
+        let write = || File::options().write(true).open(DEVICE)?.write_all(format!("<7>{MARKER}{case}\n").as_bytes());
+        self.takes_markers = self.takes_markers && write().is_ok();
+    }
+
+    /// Reads what is new, and tells whether there has been an error since the log last settled.
+    pub fn has_error(&mut self) -> bool {
+        self.read();
+        self.has_error
+    }
+
+    /// Waits for late complaints and for the end of a report, and hands them over.
+    pub fn settle(&mut self, wait: Duration) -> Aftermath {
+        if self.device.is_ok() {
+            std::thread::sleep(wait);
+        }
+        if !self.has_error() {
+            return Aftermath::default();
+        }
+        let start = Instant::now();
+        while start.elapsed() < LONGEST_REPORT {
+            std::thread::sleep(PAUSE);
+            if self.read() == 0 {
+                break;
+            }
+        }
+        self.has_error = false;
+        let log = Vec::from(std::mem::take(&mut self.lines)).join("\n");
+        Aftermath { log, muted: fs::write(REARM_WARN_ONCE, "1").is_err() }
+    }
+
+    /// Gives the number of records read.
+    fn read(&mut self) -> usize {
+        let Ok(device) = &mut self.device else { return 0 };
+        let mut record = [0; 8192];
+        // Bounded, so that a driver which floods the log cannot keep us from the deadlines.
+        for count in 0..100_000 {
+            let length = match device.read(&mut record) {
+                Ok(length @ 1..) => length,
+                // The ring has overwritten records that we had not read; the next read goes on after them.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => continue,
+                _ => return count,
+            };
+            for line in message(&record[..length]).split("\\x0a").filter(|line| !line.starts_with(MARKER)) {
+                self.has_error |= kernel_error::is_headline(line);
+                if !self.has_error && self.lines.len() == LEAD_IN_LINES {
+                    self.lines.pop_front();
+                }
+                if self.lines.len() < MAX_LINES {
+                    self.lines.push_back(line.into());
+                }
+            }
+        }
+        usize::MAX
+    }
+}
+
+/// A record is `priority,sequence,time,flags;message`, and then lines of `KEY=value`.
+fn message(record: &[u8]) -> &str {
+    let text = str::from_utf8(record).unwrap_or_default();
+    text.split_once(';').and_then(|(_, rest)| rest.lines().next()).unwrap_or_default()
+}

@@ -1,0 +1,239 @@
+//! Runs cases in workers, on the machine that has the NIC. It does as it is told, and judges nothing.
+
+mod kernel_log;
+mod probe;
+mod process;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use report::{Ending, Outcome};
+
+use crate::recorder::Entry;
+use crate::wire::{self, Event, Inbox, Job, Order, Reply, Request, Run, Site};
+use kernel_log::KernelLog;
+use process::Process;
+
+/// The first argument of an executor that talks on its standard input and output.
+pub const ARGUMENT: &str = "--serve-as-executor";
+
+/// How often deadlines are looked at and a sign of life is sent.
+const TICK: Duration = Duration::from_millis(500);
+
+pub fn serve_standard_streams() -> io::Result<()> {
+    // The standard library's own handles buffer, which a poll cannot see.
+    let unbuffered = |stream: BorrowedFd| stream.try_clone_to_owned().map(File::from);
+    serve(unbuffered(io::stdin().as_fd())?, unbuffered(io::stdout().as_fd())?)
+}
+
+/// Serves until `orders` ends. Workers die with the calling thread.
+pub fn serve(orders: File, events: File) -> io::Result<()> {
+    let mut orders = Inbox::new(orders);
+    let mut executor = Executor {
+        events,
+        log: KernelLog::open(),
+        trouble_is_reported: false,
+        brief: Vec::new(),
+        keep_all_output: false,
+        idle: Vec::new(),
+        busy: Vec::new(),
+    };
+    let mut last_tick = Instant::now();
+    loop {
+        let sockets = executor.busy.iter().map(|busy| busy.worker.socket());
+        let ready = readable(sockets.chain([orders.stream.as_fd()]), TICK)?;
+        let is_tick = last_tick.elapsed() >= TICK;
+        for (busy, &has_replied) in std::mem::take(&mut executor.busy).into_iter().zip(&ready) {
+            match (has_replied, is_tick) {
+                (true, _) => executor.listen(busy)?,
+                (false, true) => executor.inspect(busy)?,
+                (false, false) => executor.busy.push(busy),
+            }
+        }
+        if ready.last() == Some(&true) {
+            let Some(orders) = orders.receive()? else { return Ok(()) };
+            orders.into_iter().try_for_each(|order| executor.obey(order))?;
+        }
+        if is_tick {
+            last_tick = Instant::now();
+            executor.watch_kernel()?;
+            executor.tell(&Event::Alive)?;
+        }
+    }
+}
+
+/// Which of `streams` can be read, or have ended, within `wait`.
+fn readable<'a>(streams: impl IntoIterator<Item = BorrowedFd<'a>>, wait: Duration) -> io::Result<Vec<bool>> {
+    let mut polled: Vec<_> = streams.into_iter().map(|stream| PollFd::new(stream, PollFlags::POLLIN)).collect();
+    match poll(&mut polled, PollTimeout::try_from(wait).unwrap_or(PollTimeout::MAX)) {
+        Ok(_) | Err(Errno::EINTR) => Ok(polled.iter().map(|stream| stream.any().unwrap_or(true)).collect()),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+struct Executor {
+    events: File,
+    log: KernelLog,
+    trouble_is_reported: bool,
+    /// The encoded request that each new worker gets first.
+    brief: Vec<u8>,
+    keep_all_output: bool,
+    idle: Vec<Process>,
+    busy: Vec<Busy>,
+}
+
+/// A worker with its job, and what it has recorded so far.
+struct Busy {
+    worker: Process,
+    job: Job,
+    start: Instant,
+    outcome: Outcome,
+}
+
+impl Busy {
+    fn is_overdue(&self) -> bool {
+        self.start.elapsed() > self.job.deadline
+    }
+}
+
+impl Executor {
+    fn tell(&self, event: &Event) -> io::Result<()> {
+        wire::send(&self.events, event)
+    }
+
+    fn obey(&mut self, order: Order) -> io::Result<()> {
+        match order {
+            Order::Probe { flags, deadline } => {
+                let target = probe::probe(flags, deadline, || self.tell(&Event::Alive))?;
+                self.tell(&Event::Probed(target.map(|target| Box::new(self.site(target)))))
+            }
+            Order::Brief { setting, keep_all_output } => {
+                (self.brief, self.keep_all_output) = (wire::encode(&Request::Brief(setting))?, keep_all_output);
+                Ok(())
+            }
+            Order::Run(job) => self.start(job),
+            Order::Settle(wait) => {
+                self.idle.clear();
+                self.trouble_is_reported = false;
+                let aftermath = self.log.settle(wait);
+                self.tell(&Event::Settled(aftermath))
+            }
+        }
+    }
+
+    fn site(&self, target: introspection::Target) -> Site {
+        let names = nix::sys::utsname::uname();
+        Site {
+            target,
+            host_name: names.map(|names| names.nodename().to_string_lossy().into()).unwrap_or_default(),
+            cpus: std::thread::available_parallelism().map_or(1, usize::from),
+            disposable: std::env::var_os(guest::DISPOSABLE).is_some_and(|value| value == "1"),
+            kernel_log_unreadable: self.log.why_unreadable(),
+        }
+    }
+
+    fn start(&mut self, job: Job) -> io::Result<()> {
+        // One that died while idle must not be held against this case.
+        let mut worker = match std::iter::from_fn(|| self.idle.pop()).find(|worker| !worker.has_exited()) {
+            Some(worker) => worker,
+            None => {
+                let mut worker = Process::spawn()?;
+                worker.send(&self.brief);
+                worker
+            }
+        };
+        self.log.mark(&job.name);
+        worker.clear_output();
+        worker.send(&wire::encode(&Request::Run { variant: job.variant })?);
+        self.busy.push(Busy { worker, job, start: Instant::now(), outcome: Outcome::default() });
+        Ok(())
+    }
+
+    /// Takes in what a worker has sent.
+    fn listen(&mut self, mut busy: Busy) -> io::Result<()> {
+        let Some(replies) = busy.worker.receive() else { return self.bury(busy) };
+        for reply in replies {
+            let outcome = &mut busy.outcome;
+            match reply {
+                Reply::Recorded(Entry::Failed(check)) => {
+                    match outcome.failed_checks.iter_mut().find(|earlier| earlier.is_like(&check)) {
+                        Some(earlier) => *earlier = check,
+                        None => outcome.failed_checks.push(check),
+                    }
+                }
+                Reply::Recorded(Entry::Chose(choice)) => outcome.choices.push(choice),
+                Reply::Recorded(Entry::Note(text)) => outcome.notes.push(text),
+                Reply::Recorded(Entry::Progress(text)) => {
+                    self.tell(&Event::Progress { variant: busy.job.variant, text })?;
+                }
+                Reply::Done { summary, time } => {
+                    outcome.checks = summary.checks;
+                    outcome.ending = summary.skipped.map_or(Ending::Finished, |reason| Ending::Skipped { reason });
+                    let worker = self.finish(busy, time)?;
+                    self.idle.extend((!summary.panicked).then_some(worker));
+                    return Ok(());
+                }
+                Reply::Probed(_) => {}
+            }
+        }
+        if busy.is_overdue() {
+            return self.time_out(busy);
+        }
+        self.busy.push(busy);
+        Ok(())
+    }
+
+    /// Looks in on a worker that had sent nothing.
+    fn inspect(&mut self, busy: Busy) -> io::Result<()> {
+        let has_exited = busy.worker.has_exited();
+        // Burying another worker may have taken a while since the poll.
+        if readable([busy.worker.socket()], Duration::ZERO)?[0] {
+            self.listen(busy)
+        } else if has_exited {
+            self.bury(busy)
+        } else if busy.is_overdue() {
+            self.time_out(busy)
+        } else {
+            busy.worker.limit_output();
+            self.busy.push(busy);
+            Ok(())
+        }
+    }
+
+    fn bury(&mut self, mut busy: Busy) -> io::Result<()> {
+        let time = busy.start.elapsed();
+        busy.outcome.ending = Ending::Crashed { cause: busy.worker.end().into() };
+        self.finish(busy, time).map(drop)
+    }
+
+    fn time_out(&mut self, mut busy: Busy) -> io::Result<()> {
+        let time = busy.start.elapsed();
+        busy.outcome.ending = Ending::TimedOut { seconds: busy.job.deadline.as_secs_f64() };
+        busy.outcome.notes.push(format!("after the deadline the process {}", busy.worker.end()));
+        self.finish(busy, time).map(drop)
+    }
+
+    fn finish(&mut self, busy: Busy, time: Duration) -> io::Result<Process> {
+        let Busy { worker, job, mut outcome, .. } = busy;
+        self.watch_kernel()?;
+        let has_ended_well = matches!(outcome.ending, Ending::Finished | Ending::Skipped { .. });
+        if self.keep_all_output || self.trouble_is_reported || !has_ended_well || !outcome.failed_checks.is_empty() {
+            outcome.output = worker.output();
+        } else {
+            outcome.notes.clear();
+        }
+        self.tell(&Event::Finished { variant: job.variant, run: Box::new(Run { outcome, time }) })?;
+        Ok(worker)
+    }
+
+    fn watch_kernel(&mut self) -> io::Result<()> {
+        if self.log.has_error() && !std::mem::replace(&mut self.trouble_is_reported, true) {
+            self.tell(&Event::KernelTrouble)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! A worker as the executor sees it.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::unistd::Pid;
+
+use crate::wire::{Inbox, Reply};
+use crate::worker;
+
+const KEPT_OUTPUT_BYTES: u64 = 8 << 10;
+const MAX_OUTPUT_BYTES: u64 = 16 << 20;
+/// A process that outlasts SIGKILL by this long is stuck in the kernel, and is left behind.
+const TIME_TO_DIE: Duration = Duration::from_secs(5);
+const TIME_TO_LISTEN: Duration = Duration::from_secs(20);
+
+pub struct Process {
+    child: Child,
+    inbox: Inbox<UnixStream>,
+    /// Its standard output and error.
+    output: File,
+    cause_of_death: Option<String>,
+}
+
+impl Process {
+    pub fn spawn() -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_write_timeout(Some(TIME_TO_LISTEN))?;
+        let output = File::from(memfd_create("output", MFdFlags::MFD_CLOEXEC)?);
+        fcntl(&output, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
+        // This path still names our own code after the program has been rebuilt.
+        let child = Command::new("/proc/self/exe")
+            .arg0("verbcheck")
+            .arg(worker::ARGUMENT)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(output.try_clone()?)
+            .stderr(output.try_clone()?)
+            .process_group(0)
+            .spawn()?;
+        Ok(Self { child, inbox: Inbox::new(ours), output, cause_of_death: None })
+    }
+
+    /// A worker that cannot be written to has died or hung, which its socket or its deadline will show.
+    pub fn send(&mut self, encoded: &[u8]) {
+        let _ = self.inbox.stream.write_all(encoded);
+    }
+
+    pub fn socket(&self) -> BorrowedFd<'_> {
+        self.inbox.stream.as_fd()
+    }
+
+    /// Reads once. Gives `None` if the worker is gone, or talks nonsense.
+    pub fn receive(&mut self) -> Option<Vec<Reply>> {
+        self.inbox.receive().ok().flatten()
+    }
+
+    /// Its socket does not tell if a child of its own holds that open.
+    pub fn has_exited(&self) -> bool {
+        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+        waitid(Id::Pid(self.pid()), flags) != Ok(WaitStatus::StillAlive)
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
+    /// Kills it and its children, and says how it ended.
+    pub fn end(&mut self) -> &str {
+        let pid = self.pid();
+        self.cause_of_death.get_or_insert_with(|| {
+            // It has not been reaped, so the number cannot have passed to another process.
+            let _ = killpg(pid, Signal::SIGKILL);
+            let start = Instant::now();
+            while start.elapsed() < TIME_TO_DIE {
+                if let Ok(Some(status)) = self.child.try_wait() {
+                    return match status.signal().map(Signal::try_from) {
+                        Some(Ok(signal)) => format!("was killed by {signal}"),
+                        _ => format!("ended with {status}"),
+                    };
+                }
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            format!("is stuck in the kernel and cannot be killed (pid {pid})")
+        })
+    }
+
+    /// The end of what it has printed since the output was last cleared.
+    pub fn output(&self) -> String {
+        let length = self.output_length();
+        let mut bytes = vec![0; length.min(KEPT_OUTPUT_BYTES) as usize];
+        let _ = self.output.read_exact_at(&mut bytes, length.saturating_sub(KEPT_OUTPUT_BYTES));
+        let cut = if length > KEPT_OUTPUT_BYTES { "[...]" } else { "" };
+        format!("{cut}{}", String::from_utf8_lossy(&bytes).trim_end())
+    }
+
+    pub fn clear_output(&self) {
+        let _ = self.output.set_len(0);
+    }
+
+    /// Keeps a case that prints without end from filling the memory.
+    pub fn limit_output(&self) {
+        if self.output_length() > MAX_OUTPUT_BYTES {
+            let kept = self.output();
+            self.clear_output();
+            let _ = writeln!(&self.output, "{kept}");
+        }
+    }
+
+    fn output_length(&self) -> u64 {
+        self.output.metadata().map_or(0, |metadata| metadata.len())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

@@ -1,0 +1,239 @@
+//! From what happened and what the profile records to a verdict. Pure.
+
+use introspection::CaseProfile;
+use introspection::profile::Deviation;
+use report::{Basis, Ending, FailedCheck, KernelError, Outcome, Severity, Verdict, Weight};
+
+/// What a case's failure means for the NIC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Proven(Basis),
+    /// The case may itself be wrong.
+    Unproven,
+}
+
+#[derive(Debug)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub message: String,
+    pub deviations: Vec<String>,
+    pub pinned_checks: Vec<usize>,
+}
+
+/// The deviation that pins a kernel error, if any does.
+pub fn pin_of<'a>(error: &KernelError, profile: &CaseProfile<'a>) -> Option<&'a Deviation> {
+    profile.explain_kernel_error(error.function.as_deref()?)
+}
+
+pub fn judge(outcome: &Outcome, standing: Standing, profile: &CaseProfile) -> Judgement {
+    let mut shown: Vec<_> = outcome.kernel_errors.iter().filter_map(|error| pin_of(error, profile)).collect();
+    let (mut pinned_checks, mut unpinned) = (Vec::new(), Vec::new());
+    for (position, check) in outcome.failed_checks.iter().enumerate() {
+        match profile.explain_check(&check.label, &check.expected, &check.observed) {
+            Some(deviation) => {
+                shown.push(deviation);
+                pinned_checks.push(position);
+            }
+            None => unpinned.push(check),
+        }
+    }
+    shown.sort_by_key(|deviation| &deviation.id);
+    shown.dedup_by_key(|deviation| &deviation.id);
+
+    let unexpected = calamity(outcome, profile)
+        .or_else(|| failure(&unpinned, standing))
+        .or_else(|| other_choice(outcome, profile).map(|message| (Verdict::Differs, message)));
+    let (verdict, message) = unexpected.unwrap_or_else(|| match &outcome.ending {
+        _ if !shown.is_empty() => (Verdict::Known, titles(&shown)),
+        Ending::Skipped { reason } => (Verdict::Skip, reason.clone()),
+        _ if outcome.checks == 0 => (Verdict::Fail, "the case made no check".into()),
+        _ => {
+            shown = profile.demanded_deviations().collect();
+            match shown[..] {
+                [] => (Verdict::Pass, String::new()),
+                _ => (Verdict::Fixed, format!("it passed, so take it out of the profile's {}", titles(&shown))),
+            }
+        }
+    });
+    Judgement { verdict, message, deviations: shown.iter().map(|it| it.id.clone()).collect(), pinned_checks }
+}
+
+/// What outweighs any check.
+fn calamity(outcome: &Outcome, profile: &CaseProfile) -> Option<(Verdict, String)> {
+    if let Some(error) = outcome.kernel_errors.iter().find(|error| pin_of(error, profile).is_none()) {
+        let place = error.function.as_ref().filter(|function| !error.headline.contains(*function));
+        let place = place.map(|function| format!(" (in {function})")).unwrap_or_default();
+        return Some((Verdict::KernelError, format!("{}{place}", error.headline)));
+    }
+    // An oops takes the process or the machine with it, so that is part of what its deviation pins.
+    let has_oopsed = outcome.kernel_errors.iter().any(|error| error.severity == Severity::Fatal);
+    match &outcome.ending {
+        Ending::Finished | Ending::Skipped { .. } => None,
+        _ if has_oopsed => None,
+        Ending::Crashed { cause } => Some((Verdict::Crash, format!("the process {cause}"))),
+        Ending::TimedOut { seconds } => Some((Verdict::Timeout, format!("it did not end within {seconds} s"))),
+        Ending::MachineLost => Some((Verdict::KernelError, "the machine went down while it ran".into())),
+        Ending::NotRun => Some((Verdict::NotRun, "the run ended first".into())),
+    }
+}
+
+fn failure(unpinned: &[&FailedCheck], standing: Standing) -> Option<(Verdict, String)> {
+    let is_binding = |check: &FailedCheck| match check.weight {
+        Weight::Convention => false,
+        Weight::Claim => standing == Standing::Proven(Basis::Required),
+        Weight::Decisive => true,
+    };
+    let (verdict, check) = match unpinned.iter().find(|check| is_binding(check)) {
+        Some(check) => (Verdict::Fail, check),
+        None => (Verdict::Differs, unpinned.first()?),
+    };
+    let observed = check.observed.lines().next().unwrap_or_default();
+    let mut message = format!("{}: expected {}, observed {observed}", check.label, check.expected);
+    if unpinned.len() > 1 {
+        message += &format!(" (and {} more)", unpinned.len() - 1);
+    }
+    if verdict == Verdict::Differs && standing == Standing::Unproven {
+        message += "; no device has been seen to pass this case";
+    }
+    Some((verdict, message))
+}
+
+/// A legal result that is not the one which the profile records for this NIC.
+fn other_choice(outcome: &Outcome, profile: &CaseProfile) -> Option<String> {
+    outcome.choices.iter().find_map(|choice| {
+        let usual = profile.behaviour(&choice.label).filter(|usual| !usual.is.contains(&choice.observed))?;
+        let doubt = if usual.unverified { " (unverified)" } else { "" };
+        Some(format!("{}: {} is legal, but the profile says {}{doubt}", choice.label, choice.observed, usual.is))
+    })
+}
+
+fn titles(deviations: &[&Deviation]) -> String {
+    deviations.iter().map(|it| format!("{}: {}", it.id, it.title)).collect::<Vec<_>>().join("; ")
+}
+
+#[cfg(test)]
+mod tests {
+    use introspection::{Profile, Versions};
+    use report::Choice;
+    use report::Verdict::{Crash, Differs, Fail, Fixed, Known, NotRun, Pass, Skip, Timeout};
+
+    use super::*;
+
+    const PROFILE: &str = r#"
+        format = 1
+        name = "test"
+        [[deviation]]
+        id = "status"
+        title = "Wrong status"
+        why = "-"
+        cases = ["pinned"]
+        symptoms = [{ check = "status", observed = "FLUSH" }]
+        [[deviation]]
+        id = "race"
+        title = "Sometimes"
+        why = "-"
+        cases = ["racy"]
+        racy = true
+        symptoms = [{ check = "status", observed = "FLUSH" }]
+        [[deviation]]
+        id = "oops"
+        title = "Oops"
+        why = "-"
+        cases = ["oopses"]
+        kernel_error = "invalidate"
+        [[behaviour]]
+        cases = ["*"]
+        check = "post"
+        is = "EINVAL"
+    "#;
+
+    enum Fact {
+        Failed(&'static str, &'static str, Weight),
+        Chose(&'static str),
+        Logged(&'static str, Severity),
+        Ended(Ending),
+        Unchecked,
+    }
+    use Fact::*;
+
+    const PINNED: Fact = Failed("status", "FLUSH", Weight::Claim);
+    const OTHER: Fact = Failed("length", "0", Weight::Claim);
+    const REQUIRED: Standing = Standing::Proven(Basis::Required);
+    const CONVENTION: Standing = Standing::Proven(Basis::Convention);
+
+    fn outcome(facts: Vec<Fact>) -> Outcome {
+        let mut outcome = Outcome { ending: Ending::Finished, checks: 1, ..Outcome::default() };
+        for fact in facts {
+            match fact {
+                Failed(label, observed, weight) => {
+                    let (label, observed) = (label.into(), observed.into());
+                    outcome.failed_checks.push(FailedCheck { label, observed, weight, ..FailedCheck::default() });
+                }
+                Chose(observed) => outcome.choices.push(Choice { label: "post".into(), observed: observed.into() }),
+                Logged(function, severity) => {
+                    let function = Some(function.into());
+                    outcome.kernel_errors.push(KernelError { function, severity, ..KernelError::default() });
+                }
+                Ended(ending) => outcome.ending = ending,
+                Unchecked => outcome.checks = 0,
+            }
+        }
+        outcome
+    }
+
+    #[test]
+    fn verdicts() {
+        let skipped = || Ended(Ending::Skipped { reason: "no SRQ".into() });
+        let crashed = || Ended(Ending::Crashed { cause: "died".into() });
+        let (oops, warning) = (|name| Logged(name, Severity::Fatal), |name| Logged(name, Severity::Warning));
+        let table = [
+            ("plain", REQUIRED, vec![], Pass),
+            ("plain", CONVENTION, vec![Unchecked], Fail),
+            ("plain", REQUIRED, vec![Unchecked, skipped()], Skip),
+            ("plain", REQUIRED, vec![OTHER, skipped()], Fail),
+            ("plain", REQUIRED, vec![PINNED], Fail),
+            ("plain", CONVENTION, vec![OTHER], Differs),
+            ("plain", Standing::Unproven, vec![OTHER], Differs),
+            ("plain", Standing::Unproven, vec![crashed()], Crash),
+            ("plain", CONVENTION, vec![Failed("panic", "", Weight::Decisive)], Fail),
+            ("plain", REQUIRED, vec![Failed("errno", "", Weight::Convention)], Differs),
+            ("plain", REQUIRED, vec![Failed("errno", "", Weight::Convention), OTHER], Fail),
+            ("plain", REQUIRED, vec![Chose("EINVAL")], Pass),
+            ("plain", REQUIRED, vec![Chose("accepted")], Differs),
+            ("plain", REQUIRED, vec![warning("invalidate")], Verdict::KernelError),
+            ("plain", REQUIRED, vec![Ended(Ending::MachineLost)], Verdict::KernelError),
+            ("plain", REQUIRED, vec![Ended(Ending::NotRun)], NotRun),
+            ("pinned", REQUIRED, vec![PINNED], Known),
+            ("pinned", REQUIRED, vec![PINNED, OTHER], Fail),
+            ("pinned", REQUIRED, vec![Failed("status", "SUCCESS", Weight::Claim)], Fail),
+            ("pinned", REQUIRED, vec![PINNED, Chose("accepted")], Differs),
+            ("pinned", REQUIRED, vec![PINNED, crashed()], Crash),
+            ("pinned", REQUIRED, vec![PINNED, Ended(Ending::TimedOut { seconds: 1.0 })], Timeout),
+            ("pinned", REQUIRED, vec![], Fixed),
+            ("pinned", REQUIRED, vec![skipped()], Skip),
+            ("racy", REQUIRED, vec![], Pass),
+            ("racy", REQUIRED, vec![PINNED], Known),
+            ("oopses", REQUIRED, vec![oops("invalidate"), Ended(Ending::MachineLost)], Known),
+            ("oopses", REQUIRED, vec![oops("invalidate"), crashed()], Known),
+            ("oopses", REQUIRED, vec![oops("invalidate"), OTHER], Fail),
+            ("oopses", REQUIRED, vec![warning("invalidate"), crashed()], Crash),
+            ("oopses", REQUIRED, vec![warning("invalidate"), oops("other")], Verdict::KernelError),
+            ("oopses", REQUIRED, vec![], Fixed),
+        ];
+        let profile = Profile::parse("test.toml", PROFILE).unwrap();
+        for (row, (case, standing, facts, expected)) in table.into_iter().enumerate() {
+            let judgement = judge(&outcome(facts), standing, &profile.for_case(case, &Versions::default()));
+            assert_eq!(judgement.verdict, expected, "row {row}: {judgement:?}");
+            assert_eq!(judgement.message.is_empty(), expected == Pass, "row {row}: {judgement:?}");
+        }
+    }
+
+    #[test]
+    fn the_message_names_the_check_that_no_deviation_pins() {
+        let profile = Profile::parse("test.toml", PROFILE).unwrap();
+        let profile = profile.for_case("pinned", &Versions::default());
+        let judgement = judge(&outcome(vec![PINNED, OTHER]), REQUIRED, &profile);
+        assert!(judgement.message.starts_with("length: "), "{judgement:?}");
+        assert_eq!((judgement.pinned_checks, judgement.deviations), (vec![0], vec!["status".to_owned()]));
+    }
+}

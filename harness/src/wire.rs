@@ -1,0 +1,143 @@
+//! What controller, executor and workers say to each other, one JSON value a line. All are the same program.
+
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+use introspection::{DeviceFlags, Target};
+use report::Outcome;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Setting;
+use crate::recorder::{Entry, Summary};
+
+/// From the controller to the executor.
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// Choose the device. Answered by [`Event::Probed`].
+    Probe { flags: DeviceFlags, deadline: Duration },
+    /// What workers are told when they start.
+    Brief { setting: Box<Setting>, keep_all_output: bool },
+    /// Answered by [`Event::Finished`].
+    Run(Job),
+    /// End the workers, and give the kernel this long to complain. Answered by [`Event::Settled`].
+    Settle(Duration),
+}
+
+/// One run of one case.
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    /// The case's position among the variants, which also identifies the job: a case never runs beside itself.
+    pub variant: usize,
+    pub name: String,
+    pub deadline: Duration,
+}
+
+/// From the executor to the controller.
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    Probed(Result<Box<Site>, String>),
+    Progress { variant: usize, text: String },
+    Finished { variant: usize, run: Box<Run> },
+    /// The kernel has logged an error. Always sent before the end of a case that ran at the time.
+    KernelTrouble,
+    Settled(Aftermath),
+    /// Sent at least every second, so that silence means a hung machine.
+    Alive,
+}
+
+/// The machine on which cases run.
+#[derive(Serialize, Deserialize)]
+pub struct Site {
+    pub target: Target,
+    pub host_name: String,
+    pub cpus: usize,
+    /// It is a guest of ours.
+    pub disposable: bool,
+    pub kernel_log_unreadable: Option<String>,
+}
+
+/// What came of a job.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Run {
+    pub outcome: Outcome,
+    pub time: Duration,
+}
+
+/// What the kernel has complained of since the last time it settled.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Aftermath {
+    pub log: String,
+    /// A `WARN_ONCE` in the log would not fire again.
+    pub muted: bool,
+}
+
+/// From the executor to a worker.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Probe(DeviceFlags),
+    Brief(Box<Setting>),
+    Run { variant: usize },
+}
+
+/// From a worker to the executor.
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Probed(Result<Box<Target>, String>),
+    Recorded(Entry),
+    Done { summary: Summary, time: Duration },
+}
+
+pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+pub fn send(mut stream: impl Write, message: &impl Serialize) -> io::Result<()> {
+    stream.write_all(&encode(message)?)
+}
+
+/// Reassembles messages from a stream.
+pub struct Inbox<R> {
+    pub stream: R,
+    chunk: Vec<u8>,
+    unfinished: Vec<u8>,
+}
+
+impl<R: Read> Inbox<R> {
+    pub fn new(stream: R) -> Self {
+        Self { stream, chunk: vec![0; 1 << 16], unfinished: Vec::new() }
+    }
+
+    /// Reads once, so that it does not block after a poll. Gives `None` at the end of the stream.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<Option<Vec<T>>> {
+        let chunk = match self.stream.read(&mut self.chunk) {
+            Ok(0) => return Ok(None),
+            Ok(length) => &self.chunk[..length],
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => &[],
+            Err(error) => return Err(error),
+        };
+        let mut messages = Vec::new();
+        for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+            self.unfinished.extend_from_slice(piece);
+            if piece.ends_with(b"\n") {
+                messages.push(serde_json::from_slice(&self.unfinished)?);
+                self.unfinished.clear();
+            }
+        }
+        Ok(Some(messages))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_may_arrive_in_pieces() {
+        let mut inbox = Inbox::new(b"1\n2".chain(&b"3\n4\n"[..]));
+        let mut receive = || inbox.receive::<u32>().unwrap();
+        assert_eq!([receive(), receive(), receive()], [Some(vec![1]), Some(vec![23, 4]), None]);
+    }
+}
