@@ -1,1 +1,24 @@
-fn main() {}
+//! The `verbcheck` command.
+
+mod commands;
+
+use std::process::ExitCode;
+
+// Nothing else refers to the cases, and the linker would drop them.
+use cases as _;
+use clap::Parser;
+use commands::Command;
+use harness::Status;
+
+/// A conformance suite for RDMA NICs and their libibverbs drivers.
+#[derive(Parser)]
+#[command(version)]
+struct Verbcheck {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    harness::serve_if_asked();
+    Status::of(Verbcheck::parse().command.run().map_err(|error| format!("{error:#}"))).into()
+}

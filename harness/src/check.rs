@@ -11,6 +11,8 @@ pub use report::FailedCheck;
 use report::{Choice, Weight};
 
 use crate::recorder::{self, clipped};
+use crate::setting::SETTING;
+use crate::worker;
 
 thread_local! {
     static STEPS: RefCell<String> = const { RefCell::new(String::new()) };
@@ -99,6 +101,18 @@ pub fn by_convention<T>(body: impl FnOnce() -> T) -> T {
 /// Whether a check has failed so far, in this case or in the enclosing [`capture`].
 pub fn has_failed() -> bool {
     recorder::has_failed()
+}
+
+/// Whether the profile pins this failure, in the running case and step. A wait for what never comes can then be short.
+pub fn is_excused(label: &str, expected: impl Display, observed: impl Display) -> bool {
+    let (Some(setting), Some(case)) = (SETTING.get(), worker::running_case()) else { return false };
+    let profile = setting.profile.for_case(&case, &setting.target.versions);
+    profile.explain_check(&within_steps(label), &clipped(&expected), &clipped(&observed)).is_some()
+}
+
+/// The name of the running case.
+pub fn case_name() -> String {
+    worker::running_case().expect("only a running case has a name")
 }
 
 /// Adds free text, which is shown if the case fails.

@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-pub use controller::{Launcher, run};
+pub use controller::{Launcher, nearest_case, run};
 pub use error::{Error, Status};
 pub use harness_macros::conformance;
 pub use introspection::Feature;

@@ -25,6 +25,25 @@ pub struct Declaration {
     pub axes: &'static [Axis],
 }
 
+#[cfg(test)]
+impl Declaration {
+    pub(crate) const PLAIN: Self = Self {
+        claim: "",
+        basis: Basis::Required,
+        tier: Tier::Default,
+        file: "",
+        line: 0,
+        replaces: &[],
+        needs: &[],
+        hazard: None,
+        seconds: 60,
+        alone: false,
+        unproven: false,
+        soaks: false,
+        axes: &[],
+    };
+}
+
 /// Why a case is unfit for a shared machine.
 #[derive(Clone, Copy, Debug)]
 pub enum Hazard {
@@ -62,7 +81,7 @@ pub struct Variant {
 pub static VARIANTS: [Variant];
 
 impl Variant {
-    fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         let mut segments: Vec<_> = self.path.split("::").skip(1).collect();
         for (segment, axis) in segments.iter_mut().rev().zip(self.declaration.axes.iter().rev()) {
             *segment = axis.label(segment).unwrap_or_else(|| panic!("rstest named {} in an unknown way", self.path));

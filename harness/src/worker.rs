@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::process;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
@@ -13,7 +14,7 @@ use nix::sys::signal::Signal;
 use once_cell::sync::OnceCell;
 use tracing::level_filters::LevelFilter;
 
-use crate::registry::VARIANTS;
+use crate::registry::{VARIANTS, Variant};
 use crate::setting::SETTING;
 use crate::wire::{self, Inbox, Reply, Request};
 use crate::{check, recorder};
@@ -25,6 +26,11 @@ pub const ARGUMENT: &str = "--serve-as-worker";
 pub const LOG_LEVEL: &str = "VERBCHECK_LOG";
 
 static EXECUTOR: OnceCell<Mutex<File>> = OnceCell::new();
+static RUNNING: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+pub fn running_case() -> Option<String> {
+    VARIANTS.get(RUNNING.load(Ordering::Relaxed)).map(Variant::name)
+}
 
 pub fn serve() -> io::Result<()> {
     prctl::set_pdeathsig(Signal::SIGKILL)?;
@@ -50,6 +56,7 @@ pub fn serve() -> io::Result<()> {
 }
 
 fn run(variant: usize) {
+    RUNNING.store(variant, Ordering::Relaxed);
     let (variant, start) = (&VARIANTS[variant], Instant::now());
     let summary = recorder::run_case(
         |entry| reply(Reply::Recorded(entry)),

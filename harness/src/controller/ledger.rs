@@ -1,0 +1,156 @@
+//! Turns runs into results, and keeps the report, the journal and the terminal in step.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use introspection::{CaseProfile, Profile, Versions};
+use report::journal::{Entry, Journal};
+use report::{CaseResult, KernelError, Report, StrayKernelError, Tier};
+
+use super::console::Console;
+use crate::judge::{self, Standing};
+use crate::registry::Case;
+use crate::wire::Run;
+use crate::{Error, RunOptions};
+
+/// What a result is judged against, and how it can be had again.
+pub struct Terms<'a> {
+    pub options: &'a RunOptions,
+    pub profile: Profile,
+    pub versions: Versions,
+    pub tier: Tier,
+    /// The words that a rerun command begins with.
+    pub command: Vec<String>,
+}
+
+pub struct Ledger<'a> {
+    pub console: &'a mut Console,
+    terms: Terms<'a>,
+    /// Its cases are in `results` until the end.
+    report: Report,
+    results: BTreeMap<String, CaseResult>,
+    journal: Option<Journal>,
+    has_failed: bool,
+}
+
+impl<'a> Ledger<'a> {
+    /// Carries on from `report`, whose cases are those of a resumed run.
+    pub fn new(terms: Terms<'a>, mut report: Report, journal: Option<Journal>, console: &'a mut Console) -> Self {
+        let results = report.cases.drain(..).map(|case| (case.name.clone(), case)).collect();
+        Self { console, terms, report, results, journal, has_failed: false }
+    }
+
+    /// How many more times `case` has to run.
+    pub fn runs_left(&self, case: &Case) -> usize {
+        let done = self.results.get(&case.name).map_or(0, |result| result.runs.values().sum::<usize>().max(1));
+        (self.terms.options.repeat as usize).saturating_sub(done)
+    }
+
+    /// Whether `--fail-fast` ends the run.
+    pub fn has_had_enough(&self) -> bool {
+        self.has_failed && self.terms.options.fail_fast
+    }
+
+    pub fn journal(&mut self, entry: &Entry) -> Result<(), Error> {
+        Ok(self.journal.as_mut().map_or(Ok(()), |journal| journal.append(entry))?)
+    }
+
+    /// Puts on record that `case` is about to run.
+    pub fn begin(&mut self, case: &Case, entry: fn(String) -> Entry) -> Result<(), Error> {
+        self.console.started(&case.name);
+        self.journal(&entry(case.name.clone()))?;
+        // A case in a guest cannot take this machine's disk cache with it.
+        Ok(self.journal.as_ref().filter(|_| !self.terms.options.guest).map_or(Ok(()), Journal::sync)?)
+    }
+
+    /// Takes in one of the runs that were planned for `case`.
+    pub fn record(&mut self, case: &Case, run: Run) -> Result<(), Error> {
+        let result = self.result(case, run);
+        let mut runs = self.results.get(&case.name).map(|earlier| earlier.runs.clone()).unwrap_or_default();
+        if self.terms.options.repeat > 1 {
+            *runs.entry(result.verdict).or_default() += 1;
+        }
+        self.console.advance();
+        self.keep_worst(case, CaseResult { runs, ..result })
+    }
+
+    /// Takes in a further run of a case that has been recorded.
+    pub fn amend(&mut self, case: &Case, run: Run) -> Result<(), Error> {
+        let runs = self.results.get(&case.name).map(|earlier| earlier.runs.clone()).unwrap_or_default();
+        self.keep_worst(case, CaseResult { runs, ..self.result(case, run) })
+    }
+
+    pub fn is_pinned(&self, case: &Case, error: &KernelError) -> bool {
+        judge::pin_of(error, &self.profile_of(case)).is_some()
+    }
+
+    /// Adds a kernel error to the recorded result of `case`.
+    pub fn add_kernel_error(&mut self, case: &Case, error: KernelError) -> Result<(), Error> {
+        let mut outcome = self.results.get(&case.name).map(|result| result.raw.clone()).unwrap_or_default();
+        outcome.kernel_errors.push(error);
+        self.amend(case, Run { outcome, time: Duration::ZERO })
+    }
+
+    pub fn record_stray(&mut self, stray: StrayKernelError) -> Result<(), Error> {
+        self.has_failed = true;
+        self.console.stray(&stray);
+        self.report.stray_kernel_errors.push(stray.clone());
+        self.journal(&Entry::Stray(stray))
+    }
+
+    fn keep_worst(&mut self, case: &Case, new: CaseResult) -> Result<(), Error> {
+        let fails = new.verdict.fails(self.report.strictness);
+        self.has_failed |= fails;
+        let kept = match self.results.remove(&case.name) {
+            Some(earlier) if earlier.verdict >= new.verdict => CaseResult { runs: new.runs, ..earlier },
+            _ => {
+                self.console.result(&new, fails);
+                new
+            }
+        };
+        self.results.insert(case.name.clone(), kept.clone());
+        if self.runs_left(case) == 0 {
+            self.console.concluded(&kept, kept.verdict.fails(self.report.strictness));
+        }
+        self.journal(&Entry::Finished(Box::new(kept)))
+    }
+
+    fn profile_of(&self, case: &Case) -> CaseProfile<'_> {
+        self.terms.profile.for_case(&case.name, &self.terms.versions)
+    }
+
+    fn result(&self, case: &Case, run: Run) -> CaseResult {
+        let declared = case.declaration;
+        let standing = if declared.unproven { Standing::Unproven } else { Standing::Proven(declared.basis) };
+        let judgement = judge::judge(&run.outcome, standing, &self.profile_of(case));
+        let flags = self.terms.options.rerun_arguments(self.terms.tier);
+        let exact = "--exact".to_owned();
+        let words = self.terms.command.iter().chain([&case.name, &exact]).chain(&flags);
+        CaseResult {
+            name: case.name.clone(),
+            verdict: judgement.verdict,
+            seconds: run.time.as_millis() as f64 / 1000.0,
+            message: judgement.message,
+            claim: declared.claim.into(),
+            basis: declared.basis,
+            source: format!("{}:{}", declared.file, declared.line),
+            rerun: shlex::try_join(words.map(String::as_str)).unwrap_or_default(),
+            deviations: judgement.deviations,
+            pinned_checks: judgement.pinned_checks,
+            runs: BTreeMap::new(),
+            raw: run.outcome,
+        }
+    }
+
+    /// The report, in which those of `selected` that have no result were not run.
+    pub fn close(mut self, selected: &[&Case]) -> Report {
+        // The report is about to be written, and that will tell if the disk is unwell.
+        let _ = self.journal(&Entry::Idle);
+        for case in selected {
+            if !self.results.contains_key(&case.name) {
+                self.results.insert(case.name.clone(), self.result(case, Run::default()));
+            }
+        }
+        Report { cases: self.results.into_values().collect(), ..self.report }
+    }
+}

@@ -1,0 +1,155 @@
+//! The controller's line to an executor, on this machine or in a guest.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use report::{KernelError, Severity};
+
+use super::interrupt;
+use crate::wire::{self, Event, Inbox, Order};
+use crate::{Error, RunOptions, executor, kernel_error, worker};
+
+/// How often a waiting controller looks for Ctrl-C.
+const GLANCE: Duration = Duration::from_millis(100);
+/// A guest that sends nothing for this long, before scaling, has hung.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+
+/// Where cases run.
+pub enum Venue {
+    Here,
+    Guest { machine: Box<guest::Machine>, longest_silence: Duration },
+}
+
+/// Why no event came.
+pub enum Break {
+    /// The guest went down, with these errors: at least one, and the last is fatal.
+    Lost(Vec<KernelError>),
+    Halt(Error),
+}
+
+pub struct Link {
+    orders: Box<dyn Write>,
+    events: Receiver<Event>,
+    host: Option<Host>,
+}
+
+enum Host {
+    Thread(JoinHandle<io::Result<()>>),
+    Guest { guest: guest::Guest, complaints: JoinHandle<Vec<u8>>, longest_silence: Duration },
+}
+
+impl Venue {
+    /// Gets a guest ready if the options ask for one, with `report_dir` writable in it.
+    pub fn prepare(options: &RunOptions, report_dir: Option<PathBuf>) -> Result<Self, Error> {
+        if !options.guest {
+            return Ok(Self::Here);
+        }
+        let (software, shares) = (options.software.clone(), report_dir.into_iter().collect());
+        let machine = guest::Machine::prepare(guest::Config { software, shares, ..Default::default() })?;
+        Ok(Self::Guest { machine: Box::new(machine), longest_silence: LONGEST_SILENCE.mul_f64(options.timeout_scale()) })
+    }
+
+    pub fn is_guest(&self) -> bool {
+        matches!(self, Self::Guest { .. })
+    }
+
+    /// Starts an executor, in a freshly booted guest if that is the venue.
+    pub fn connect(&self) -> Result<Link, Error> {
+        match self {
+            Self::Here => {
+                let ((their_orders, orders), (events, their_events)) = (io::pipe()?, io::pipe()?);
+                let [their_orders, their_events] = [OwnedFd::from(their_orders), their_events.into()].map(File::from);
+                let thread = thread::spawn(|| executor::serve(their_orders, their_events));
+                Ok(Link::new(orders, events, Host::Thread(thread)))
+            }
+            &Self::Guest { ref machine, longest_silence } => {
+                let mut command = Command::new(std::env::current_exe()?);
+                let log_level = std::env::var_os(worker::LOG_LEVEL).map(|level| (worker::LOG_LEVEL, level));
+                command.arg(executor::ARGUMENT).envs(log_level);
+                let (guest, guest::Streams { stdin, stdout, mut stderr }) = machine.start(&command)?;
+                let complaints = thread::spawn(move || {
+                    let mut text = Vec::new();
+                    let _ = stderr.read_to_end(&mut text);
+                    text
+                });
+                Ok(Link::new(stdin, stdout, Host::Guest { guest, complaints, longest_silence }))
+            }
+        }
+    }
+}
+
+impl Link {
+    fn new(orders: impl Write + 'static, events: impl Read + Send + 'static, host: Host) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        thread::spawn(move || {
+            let mut inbox = Inbox::new(events);
+            while let Ok(Some(events)) = inbox.receive() {
+                events.into_iter().for_each(|event| _ = sender.send(event));
+            }
+        });
+        Self { orders: Box::new(orders), events: receiver, host: Some(host) }
+    }
+
+    /// If the executor is gone, [`next`](Self::next) will say why.
+    pub fn send(&mut self, order: &Order) {
+        let _ = wire::send(&mut self.orders, order);
+    }
+
+    /// The next event. After a break the link is of no further use.
+    pub fn next(&mut self) -> Result<Event, Break> {
+        // Summed and not read from a clock, so that time spent suspended does not count.
+        let mut silence = Duration::ZERO;
+        loop {
+            interrupt::check().map_err(Break::Halt)?;
+            match self.events.recv_timeout(GLANCE) {
+                Ok(event) => return Ok(event),
+                Err(RecvTimeoutError::Disconnected) => return Err(self.inquest(None)),
+                Err(RecvTimeoutError::Timeout) => silence += GLANCE,
+            }
+            if matches!(self.host, Some(Host::Guest { longest_silence, .. }) if silence > longest_silence) {
+                return Err(self.inquest(Some(silence)));
+            }
+        }
+    }
+
+    fn inquest(&mut self, silence: Option<Duration>) -> Break {
+        let (guest, complaints) = match self.host.take().expect("a broken link is not used again") {
+            Host::Guest { guest, complaints, .. } => (guest, complaints),
+            Host::Thread(thread) => {
+                let cause = thread.join().ok().and_then(Result::err);
+                return Break::Halt(cause.unwrap_or_else(|| io::Error::other("the executor ended")).into());
+            }
+        };
+        if silence.is_some() {
+            guest.kill();
+        }
+        let (headline, last_words) = match (guest.wait(), silence) {
+            (guest::Ending::Died(oops), _) => ("the guest's kernel died".into(), oops),
+            (_, Some(silence)) => (format!("the guest hung: it was silent for {} s", silence.as_secs()), guest.console()),
+            (guest::Ending::Killed, _) => ("the guest was killed".into(), guest.console()),
+            (guest::Ending::Exited(status), _) => {
+                let complaints = String::from_utf8_lossy(&complaints.join().unwrap_or_default()).into_owned();
+                (format!("the suite's process in the guest ended with status {status}"), complaints)
+            }
+        };
+        // The console goes back to the boot, so its WARNINGs may be those of cases that ended long ago.
+        let fatal = kernel_error::find_all(&last_words).pop().filter(|error| error.severity == Severity::Fatal);
+        Break::Lost(vec![fatal.unwrap_or_else(|| kernel_error::unexplained(&headline, &last_words))])
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        // The end of its orders makes an executor kill its workers.
+        self.orders = Box::new(io::sink());
+        if let Some(Host::Thread(thread)) = self.host.take() {
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! `verbcheck diff`
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use harness::Status;
+use report::Report;
+
+/// Show what regressed and what was fixed between two runs
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 nothing regressed, 1 something did, 2 the reports could not be compared.")]
+pub struct Diff {
+    /// The earlier report.json, or its folder
+    old: PathBuf,
+
+    /// The later one
+    new: PathBuf,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Diff {
+    pub fn run(self) -> anyhow::Result<Status> {
+        let (old, new) = (Report::load(&self.old)?, Report::load(&self.new)?);
+        let diff = report::diff::Diff::between(&old, &new);
+        ensure!(diff.compared > 0, "the reports have no case in common; make both with the same filters");
+        if self.json { super::print_json(&diff) } else { super::print(&diff) }?;
+        Ok(if diff.has_regressed() { Status::Misbehaved } else { Status::AsExpected })
+    }
+}

@@ -1,0 +1,42 @@
+//! The subcommands, one to a file. An error from any of them is printed and gives exit status 2.
+
+mod diff;
+mod html;
+mod list;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use harness::{Launcher, RunOptions, Status};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run the suite on this machine's NIC, or with --guest on SoftRoCE
+    Run(Box<RunOptions>),
+    List(list::List),
+    Diff(diff::Diff),
+    Html(html::Html),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<Status> {
+        match self {
+            Self::Run(options) => Ok(harness::run(&options, Launcher::Program(&["run"]))?),
+            Self::List(command) => command.run(),
+            Self::Diff(command) => command.run(),
+            Self::Html(command) => command.run(),
+        }
+    }
+}
+
+/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
+fn print(text: impl Display) -> io::Result<()> {
+    match io::stdout().write_all(text.to_string().as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    print(serde_json::to_string_pretty(value)? + "\n")
+}
