@@ -153,6 +153,10 @@ impl RunOptions {
         self.libtest.test_threads.and_then(NonZeroUsize::new)
     }
 
+    pub(crate) fn software_arguments(&self) -> Vec<String> {
+        self.software.to_args().iter().map(|word| word.to_string_lossy().into()).collect()
+    }
+
     /// The flags that make a case run as it did here, at `tier`.
     pub(crate) fn rerun_arguments(&self, tier: Tier) -> Vec<String> {
         let scale = self.timeout_scale();
@@ -166,7 +170,7 @@ impl RunOptions {
         ];
         let switches = switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.into());
         let valued = valued.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten();
-        switches.chain(self.software.to_args()).chain(self.device.to_args()).chain(valued).collect()
+        switches.chain(self.software_arguments()).chain(self.device.to_args()).chain(valued).collect()
     }
 }
 

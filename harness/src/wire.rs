@@ -37,8 +37,14 @@ pub struct Job {
 #[derive(Serialize, Deserialize)]
 pub enum Event {
     Probed(Result<Box<Site>, String>),
-    Progress { variant: usize, text: String },
-    Finished { variant: usize, run: Box<Run> },
+    Progress {
+        variant: usize,
+        text: String,
+    },
+    Finished {
+        variant: usize,
+        run: Box<Run>,
+    },
     /// The kernel has logged an error. Always sent before the end of a case that ran at the time.
     KernelTrouble,
     Settled(Aftermath),

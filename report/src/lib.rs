@@ -11,7 +11,9 @@ mod run;
 pub mod text;
 mod verdict;
 
-pub use case::{Basis, CaseResult, Choice, Ending, FailedCheck, KernelError, Outcome, Severity, Tier, Weight, category};
+pub use case::{
+    Basis, CaseResult, Choice, Ending, FailedCheck, KernelError, Outcome, Severity, Tier, Weight, category,
+};
 pub use environment::Environment;
 pub use file::{Error, FORMAT};
 pub use run::{Report, StrayKernelError, Tally};

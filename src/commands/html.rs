@@ -27,7 +27,11 @@ impl Html {
         let page = report::html::render(&titles.zip(&reports).collect::<Vec<_>>());
         match &self.output {
             Some(path) => {
-                ensure!(Report::load(path).is_err() || path.is_dir(), "{} is a report; name another file", path.display());
+                ensure!(
+                    Report::load(path).is_err() || path.is_dir(),
+                    "{} is a report; name another file",
+                    path.display()
+                );
                 fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
             }
             None => super::print(page)?,

@@ -115,7 +115,11 @@ impl Console {
     }
 
     pub fn stray(&self, stray: &StrayKernelError) {
-        self.print(format_args!("\n{BAD}{}{BAD:#} {}\n{stray}", Verdict::KernelError, printable(&stray.error.headline)));
+        self.print(format_args!(
+            "\n{BAD}{}{BAD:#} {}\n{stray}",
+            Verdict::KernelError,
+            printable(&stray.error.headline)
+        ));
     }
 
     pub fn summary(&mut self, report: &Report, status: Status, page: Option<&Path>) {
@@ -141,7 +145,11 @@ impl Console {
             Status::Misbehaved => (BAD, "FAILED"),
             Status::Untested => (NOTABLE, "not tested"),
         };
-        self.print(format_args!("result: {style}{word}{style:#}. {} in {:.1} s", counts(&report.tally()), report.seconds));
+        self.print(format_args!(
+            "result: {style}{word}{style:#}. {} in {:.1} s",
+            counts(&report.tally()),
+            report.seconds
+        ));
     }
 
     fn list(&self, title: &str, entries: Vec<String>) {

@@ -8,7 +8,7 @@ use crate::{Error, RunOptions, Setting};
 
 pub fn describe(site: &Site, setting: &Setting, options: &RunOptions) -> Environment {
     let target = &site.target;
-    let guest = || [vec!["SoftRoCE guest".to_owned()], options.software.to_args()].concat().join(" ");
+    let guest = || [vec!["SoftRoCE guest".to_owned()], options.software_arguments()].concat().join(" ");
     Environment {
         verbcheck: env!("CARGO_PKG_VERSION").into(),
         machine: if options.guest { guest() } else { site.host_name.clone() },

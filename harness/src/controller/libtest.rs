@@ -12,7 +12,8 @@ use crate::registry::Case;
 
 /// Prints `--list`. Cases beyond the default tier are what libtest calls ignored.
 pub fn list(arguments: &Arguments, cases: &[&Case]) {
-    let trial = |case: &&Case| Trial::test(&case.name, || Ok(())).with_ignored_flag(case.declaration.tier == Tier::Full);
+    let trial =
+        |case: &&Case| Trial::test(&case.name, || Ok(())).with_ignored_flag(case.declaration.tier == Tier::Full);
     let _ = libtest_mimic::run(&Arguments { list: true, ..presentation(arguments) }, cases.iter().map(trial).collect());
 }
 

@@ -52,7 +52,10 @@ impl Venue {
         }
         let (software, shares) = (options.software.clone(), report_dir.into_iter().collect());
         let machine = guest::Machine::prepare(guest::Config { software, shares, ..Default::default() })?;
-        Ok(Self::Guest { machine: Box::new(machine), longest_silence: LONGEST_SILENCE.mul_f64(options.timeout_scale()) })
+        Ok(Self::Guest {
+            machine: Box::new(machine),
+            longest_silence: LONGEST_SILENCE.mul_f64(options.timeout_scale()),
+        })
     }
 
     pub fn is_guest(&self) -> bool {
@@ -131,7 +134,9 @@ impl Link {
         }
         let (headline, last_words) = match (guest.wait(), silence) {
             (guest::Ending::Died(oops), _) => ("the guest's kernel died".into(), oops),
-            (_, Some(silence)) => (format!("the guest hung: it was silent for {} s", silence.as_secs()), guest.console()),
+            (_, Some(silence)) => {
+                (format!("the guest hung: it was silent for {} s", silence.as_secs()), guest.console())
+            }
             (guest::Ending::Killed, _) => ("the guest was killed".into(), guest.console()),
             (guest::Ending::Exited(status), _) => {
                 let complaints = String::from_utf8_lossy(&complaints.join().unwrap_or_default()).into_owned();

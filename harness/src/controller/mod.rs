@@ -49,7 +49,8 @@ impl Launcher {
     fn words(self) -> Vec<String> {
         let Self::Program(subcommand) = self else { return ["cargo", "test", "--"].map(String::from).into() };
         let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
-        let nearby = std::env::current_dir().ok().and_then(|here| Some(Path::new(".").join(program.strip_prefix(here).ok()?)));
+        let nearby =
+            std::env::current_dir().ok().and_then(|here| Some(Path::new(".").join(program.strip_prefix(here).ok()?)));
         let program = nearby.unwrap_or(program).display().to_string();
         std::iter::once(program).chain(subcommand.iter().map(|word| word.to_string())).collect()
     }
@@ -96,7 +97,12 @@ struct Controller<'a> {
 
 impl<'a> Controller<'a> {
     /// Finds every mistake that can be found without a device, before a guest is booted for nothing.
-    fn new(options: &'a RunOptions, launcher: Launcher, selected: Vec<&'static Case>, tier: Tier) -> Result<Self, Error> {
+    fn new(
+        options: &'a RunOptions,
+        launcher: Launcher,
+        selected: Vec<&'static Case>,
+        tier: Tier,
+    ) -> Result<Self, Error> {
         if options.software.is_chosen() && !options.guest {
             return Err(Error::SoftwareWithoutGuest);
         }
@@ -232,4 +238,3 @@ fn usable(
     let absolute = prepare(path).and_then(|()| path.canonicalize());
     absolute.map(Some).map_err(|cause| Error::UnusablePath { flag, path: path.clone(), cause })
 }
-

@@ -74,7 +74,12 @@ pub struct Agenda {
 }
 
 impl Agenda {
-    pub fn draw_up(selected: &[&'static Case], setting: &Setting, interruption: &Interruption, ledger: &Ledger) -> Self {
+    pub fn draw_up(
+        selected: &[&'static Case],
+        setting: &Setting,
+        interruption: &Interruption,
+        ledger: &Ledger,
+    ) -> Self {
         let (mut decided, mut rounds, mut order) = (Vec::new(), Vec::new(), Vec::new());
         for &case in selected {
             let was_in_flight = interruption.in_flight.contains(&case.name);

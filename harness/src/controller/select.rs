@@ -32,7 +32,9 @@ pub fn at_tier<'a>(
     for filter in options.filters() {
         let tiers = cases.iter().filter(|case| matches(options, filter, case)).map(|case| case.declaration.tier);
         match tiers.min() {
-            None => return Err(Error::UnmatchedFilter { filter: filter.clone(), nearest: nearest_case(cases, filter) }),
+            None => {
+                return Err(Error::UnmatchedFilter { filter: filter.clone(), nearest: nearest_case(cases, filter) });
+            }
             Some(lowest) if lowest > tier => return Err(Error::OnlyFullTier(filter.clone())),
             Some(_) => {}
         }

@@ -44,7 +44,9 @@ impl Session {
                 Ok(Event::Probed(site)) => return site.map(|site| *site).map_err(Error::Device),
                 Ok(_) => {}
                 Err(Break::Halt(error)) => return Err(error),
-                Err(Break::Lost(errors)) => return Err(Error::MachineLost(errors.into_iter().map(|it| it.log).collect())),
+                Err(Break::Lost(errors)) => {
+                    return Err(Error::MachineLost(errors.into_iter().map(|it| it.log).collect()));
+                }
             }
         }
     }

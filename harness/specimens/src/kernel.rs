@@ -1,0 +1,105 @@
+//! Cases that harm the kernel, most of them without saying so. They skip outside a guest of ours.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
+
+use harness::{check, conformance};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::getppid;
+
+fn only_in_guest() {
+    if std::env::var_os(guest::DISPOSABLE).is_none() {
+        check::skip("it harms the kernel");
+    }
+    check::held();
+}
+
+/// Distribution kernels cannot be asked for a WARNING, so the log is given the line that one begins with.
+fn warning(function: &str) -> String {
+    format!("<4>WARNING: CPU: 0 PID: 1 at drivers/specimen.c:1 {function}+0x10/0x20\n")
+}
+
+fn warn(function: &str) {
+    fs::write("/dev/kmsg", warning(function)).unwrap();
+}
+
+fn panic_kernel() {
+    fs::write("/proc/sysrq-trigger", "c").unwrap();
+}
+
+/// It does no harm, and is still running when another case does.
+#[conformance(required)]
+fn bystander(#[values(1, 2)] _copy: u32) {
+    thread::sleep(Duration::from_secs(1));
+    check::held();
+}
+
+/// It raises a WARNING.
+#[conformance(required)]
+fn warns() {
+    only_in_guest();
+    warn("specimen_warns");
+}
+
+/// It raises a WARNING that the profile pins.
+#[conformance(required)]
+fn known_warning() {
+    only_in_guest();
+    warn("specimen_known");
+}
+
+/// It raises a WARNING on its first run only.
+#[conformance(required)]
+fn flaky_warning() {
+    only_in_guest();
+    let folder = harness::setting().report_dir.clone().unwrap_or_else(std::env::temp_dir);
+    if File::create_new(folder.join("has-warned")).is_ok() {
+        warn("specimen_flaky");
+    }
+}
+
+/// It raises a WARNING just after it has ended, as a driver's deferred work may.
+#[conformance(required)]
+fn late_warning() {
+    only_in_guest();
+    let script = r#"echo ready; sleep 0.1; printf %s "$0" > /dev/kmsg"#;
+    let (mut ready, output) = std::io::pipe().unwrap();
+    let _child =
+        Command::new("sh").args(["-c", script, &warning("specimen_late")]).stdout(output).process_group(0).spawn();
+    std::io::Read::read_exact(&mut ready, &mut [0]).unwrap();
+}
+
+/// It kills the kernel.
+#[conformance(required)]
+fn dies() {
+    only_in_guest();
+    panic_kernel();
+}
+
+/// It kills the kernel, and says so.
+#[conformance(required, kills_kernel = "it asks for a panic")]
+fn known_death() {
+    only_in_guest();
+    panic_kernel();
+}
+
+/// It stops the executor, which from outside looks like a kernel that has hung.
+#[conformance(required, alone)]
+fn freezes() {
+    only_in_guest();
+    kill(getppid(), Signal::SIGSTOP).unwrap();
+}
+
+/// It runs until the file `release` appears in the report's folder, having made the file `stalled` there.
+#[conformance(required, seconds = 600)]
+fn stalls() {
+    let Some(folder) = &harness::setting().report_dir else { check::skip("it needs --report") };
+    File::create(folder.join("stalled")).unwrap();
+    while !folder.join("release").exists() {
+        thread::sleep(Duration::from_millis(100));
+    }
+    check::held();
+}
