@@ -74,7 +74,7 @@ pub(crate) fn check_memlock(limits: Memlock) -> Result<(), Problem> {
 
 pub(crate) fn raise_memlock(cause: String, hard_limit_is_enough: bool) -> Problem {
     let (cure, command) = if hard_limit_is_enough {
-        ("raise it in this shell", "ulimit -S -l hard")
+        ("raise it in this shell", "ulimit -l $(ulimit -H -l)")
     } else {
         let cure = "raise it for this shell (for good: in /etc/security/limits.conf, or `--ulimit memlock=-1` for a container)";
         (cure, "sudo prlimit --memlock=unlimited --pid $$")

@@ -131,7 +131,7 @@ fn several_causes_make_one_message() {
 fn the_cure_for_a_low_memlock_limit_depends_on_the_hard_one() {
     let mut host = FakeHost::with([roce()]);
     host.memlock = Memlock { soft: Some(64 << 10), hard: None };
-    assert_refused(&host, "", ProblemKind::Memlock, &["64 KiB", "ulimit -S -l hard"]);
+    assert_refused(&host, "", ProblemKind::Memlock, &["64 KiB", "ulimit -l $(ulimit -H -l)"]);
     host.memlock.hard = Some(64 << 10);
     assert_refused(&host, "", ProblemKind::Memlock, &["limits.conf", "prlimit"]);
     host.memlock = Memlock { soft: Some(8 << 20), hard: Some(8 << 20) };
