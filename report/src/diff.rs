@@ -130,6 +130,8 @@ fn movement(old: Option<&CaseResult>, new: Option<&CaseResult>) -> Option<Moveme
     Some(match (health(old.verdict), health(new.verdict)) {
         (Some(Health::Sound), None) => Movement::Regressed,
         (None, Some(now)) if now >= Health::Wrong => Movement::Regressed,
+        // The same symptoms under another profile.
+        (Some(Health::Tolerated), Some(Health::Wrong)) if !before.is_empty() && !has_new_symptom => Movement::Changed,
         (Some(was), Some(now)) if now > was => Movement::Regressed,
         (Some(was), Some(Health::Sound)) if was > Health::Sound => Movement::Fixed,
         // A fault that was there before must not hide a second one in the same case.
@@ -175,5 +177,55 @@ impl fmt::Display for Diff<'_> {
         }
         let [regressed, fixed] = [Movement::Regressed, Movement::Fixed].map(|movement| self.count(movement));
         line(format!("{regressed} regressed, {fixed} fixed, {} compared", self.compared))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Movement::{Added, Changed, Regressed, Removed};
+    use serde_json::json;
+
+    use super::*;
+
+    /// A verdict and what its failed checks observed, as in "fail EINVAL".
+    fn case(description: &str) -> Option<CaseResult> {
+        let mut words = description.split_whitespace();
+        let verdict = words.next()?;
+        let failed_checks: Vec<_> = words.map(|observed| json!({ "observed": observed })).collect();
+        let case = json!({ "name": "a", "verdict": verdict, "raw": { "failed_checks": failed_checks } });
+        Some(serde_json::from_value(case).unwrap())
+    }
+
+    #[test]
+    fn movements() {
+        for (old, new, expected) in [
+            ("pass", "pass", None),
+            ("fail A", "fail A", None),
+            ("pass", "fail A", Some(Regressed)),
+            ("pass", "skip", Some(Regressed)),
+            ("pass", "not-run", Some(Regressed)),
+            ("pass", "differs A", Some(Regressed)),
+            ("pass", "known A", Some(Regressed)),
+            ("fixed", "known A", Some(Regressed)),
+            ("known A", "fail A B", Some(Regressed)),
+            ("known A", "differs A B", Some(Regressed)),
+            ("fail A", "fail A B", Some(Regressed)),
+            ("fail A", "kernel-error", Some(Regressed)),
+            ("skip", "crash", Some(Regressed)),
+            ("", "fail A", Some(Regressed)),
+            ("fail A", "pass", Some(Movement::Fixed)),
+            ("known A", "fixed", Some(Movement::Fixed)),
+            ("fail A", "known A", Some(Changed)),
+            ("known A", "fail A", Some(Changed)),
+            ("fail A B", "fail A", Some(Changed)),
+            ("crash", "fail A", Some(Changed)),
+            ("fail A", "skip", Some(Changed)),
+            ("skip", "pass", Some(Changed)),
+            ("fixed", "pass", Some(Changed)),
+            ("", "pass", Some(Added)),
+            ("pass", "", Some(Removed)),
+        ] {
+            assert_eq!(movement(case(old).as_ref(), case(new).as_ref()), expected, "{old} -> {new}");
+        }
     }
 }

@@ -1,0 +1,37 @@
+//! `verbcheck list`, and the catalogue that it shows.
+
+use serde_json::Value;
+
+use crate::verbcheck;
+
+fn list(filters: &[&str]) -> Vec<Value> {
+    serde_json::from_str(&verbcheck(["list", "--json"].iter().chain(filters)).stdout).unwrap()
+}
+
+#[test]
+fn the_binary_has_the_cases_with_their_variants_and_no_specimens() {
+    let cases = list(&[]);
+    for case in &cases {
+        assert!(["name", "claim", "basis", "tier"].iter().all(|field| case[field].is_string()), "{case}");
+        assert!(case["replaces"].is_array() && case["source"].as_str().unwrap().starts_with("cases/"), "{case}");
+    }
+    assert!(cases.iter().any(|case| case["name"].as_str().unwrap().ends_with("::wr_api")));
+}
+
+#[test]
+fn a_test_of_rdma_unit_test_leads_to_its_successor() {
+    let successor = list(&[]).into_iter().find(|case| case["replaces"][0].is_string()).unwrap();
+    let test = successor["replaces"][0].as_str().unwrap();
+    for spelling in [test.to_owned(), format!("Instance/{test}/3"), test.replace('.', "/0.")] {
+        assert!(list(&[&spelling]).contains(&successor), "{spelling}");
+    }
+}
+
+#[test]
+fn a_filter_that_matches_nothing_is_refused() {
+    for command in ["list", "run"] {
+        let refused = verbcheck([command, "no_such_case"]);
+        assert_eq!((refused.status, refused.stdout.as_str()), (2, ""));
+        assert!(refused.stderr.contains("no_such_case") && refused.stderr.contains("nearest"), "{}", refused.stderr);
+    }
+}
