@@ -72,13 +72,25 @@ pub fn skip(reason: impl Display) -> ! {
 /// Skips the case unless the device has `feature`; fails it if the profile expects the feature and it is lost.
 #[track_caller]
 pub fn require(feature: Feature) {
+    let caller = Location::caller();
+    require_at(feature, (caller.file(), caller.line()));
+}
+
+pub(crate) fn require_at(feature: Feature, (file, line): (&str, u32)) {
     let setting = crate::setting();
     match setting.profile.gate(feature, &setting.target.features) {
         Gate::Open => {}
         Gate::Absent(why) => skip(why),
         Gate::Lost(why) => {
-            let _restore = weigh(Weight::Decisive);
-            fail_with_detail(&format!("feature {feature}"), "offered", "absent", why);
+            recorder::fail(FailedCheck {
+                label: format!("feature {feature}"),
+                expected: "offered".into(),
+                observed: "absent".into(),
+                detail: why,
+                line: format!("{file}:{line}"),
+                weight: Weight::Decisive,
+                times: 1,
+            });
             stop()
         }
     }
@@ -94,7 +106,8 @@ pub fn step<T>(name: &str, body: impl FnOnce() -> T) -> T {
 
 /// Runs `body`, whose failures on this thread give `differs` even in a required case.
 pub fn by_convention<T>(body: impl FnOnce() -> T) -> T {
-    let _restore = weigh(Weight::Convention);
+    let outer = WEIGHT.replace(Weight::Convention);
+    let _leave = OnExit(|| WEIGHT.set(outer));
     body()
 }
 
@@ -135,12 +148,6 @@ pub fn at_end(action: Box<dyn FnOnce() + Send>) {
 /// It catches [`stop`] and panics, and lets [`skip`] through. Other threads' checks are captured meanwhile too.
 pub fn capture(body: impl FnOnce()) -> Vec<FailedCheck> {
     recorder::capture(body)
-}
-
-/// Gives this thread's failures `weight` for as long as the result lives.
-fn weigh(weight: Weight) -> impl Sized {
-    let outer = WEIGHT.replace(weight);
-    OnExit(move || WEIGHT.set(outer))
 }
 
 fn within_steps(label: &str) -> String {

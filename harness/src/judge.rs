@@ -51,7 +51,7 @@ pub fn judge(outcome: &Outcome, standing: Standing, profile: &CaseProfile) -> Ju
             shown = profile.demanded_deviations().collect();
             match shown[..] {
                 [] => (Verdict::Pass, String::new()),
-                _ => (Verdict::Fixed, format!("it passed, so take it out of the profile's {}", titles(&shown))),
+                _ => (Verdict::Fixed, format!("it passed, so take it out of the deviation {}", titles(&shown))),
             }
         }
     });

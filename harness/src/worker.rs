@@ -14,7 +14,7 @@ use nix::sys::signal::Signal;
 use once_cell::sync::OnceCell;
 use tracing::level_filters::LevelFilter;
 
-use crate::registry::{VARIANTS, Variant};
+use crate::registry::{Declaration, VARIANTS, Variant};
 use crate::setting::SETTING;
 use crate::wire::{self, Inbox, Reply, Request};
 use crate::{check, recorder};
@@ -62,7 +62,8 @@ fn run(variant: usize) {
         |entry| reply(Reply::Recorded(entry)),
         || {
             let _guard = ForkGuard { worker: process::id() };
-            variant.declaration.needs.iter().copied().for_each(check::require);
+            let Declaration { needs, file, line, .. } = *variant.declaration;
+            needs.iter().for_each(|&feature| check::require_at(feature, (file, line)));
             (variant.body)();
         },
     );

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::{CaseResult, Report, StrayKernelError, Tally, Weight};
+use crate::{CaseResult, Report, StrayKernelError, Tally, Verdict, Weight};
 
 const MARGIN: usize = 12;
 
@@ -13,7 +13,10 @@ impl Display for Account<'_> {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let Self(case) = self;
         field(out, "claim", &format!("{} ({})", case.claim, case.basis))?;
-        field(out, "result", &case.message)?;
+        let repeats_a_check = case.raw.failed_checks.iter().any(|check| case.message.starts_with(&check.label));
+        if !(repeats_a_check && case.verdict == Verdict::Fail) {
+            field(out, "result", &case.message)?;
+        }
         field(out, "runs", &counts(&case.runs))?;
         for (position, check) in case.raw.failed_checks.iter().enumerate() {
             let remarks = [

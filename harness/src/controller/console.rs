@@ -103,7 +103,7 @@ impl Console {
         if fails || self.shows_everything {
             self.print(format_args!("\n{style}{verdict}{style:#} {name}\n{}", Account(result).to_string().trim_end()));
         } else if is_notable {
-            self.print(format_args!("{style}{verdict}{style:#} {name}: {}", printable(message)));
+            self.print(format_args!("\n{style}{verdict}{style:#} {name}\n  {}", printable(message)));
         }
     }
 

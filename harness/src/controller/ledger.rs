@@ -40,6 +40,10 @@ impl<'a> Ledger<'a> {
         Self { console, terms, report, results, journal, has_failed: false }
     }
 
+    pub fn options(&self) -> &RunOptions {
+        self.terms.options
+    }
+
     /// How many more times `case` has to run.
     pub fn runs_left(&self, case: &Case) -> usize {
         let done = self.results.get(&case.name).map_or(0, |result| result.runs.values().sum::<usize>().max(1));

@@ -7,15 +7,15 @@ use introspection::Gate;
 use report::Ending;
 
 use super::ledger::Ledger;
-use crate::Setting;
 use crate::registry::{Case, Hazard};
+use crate::{RunOptions, Setting};
 
 /// The parts of a run, in order. In all but the first, cases run one at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Together,
     Alone,
-    /// It was running when the machine went down in the run that this one resumes.
+    /// The profile pins a kernel error on it, or it was running when the run that this one resumes was cut off.
     Suspected,
     Exhausting,
     Deadly,
@@ -29,7 +29,7 @@ pub struct Task {
 }
 
 /// The error is the reason to skip the case.
-fn plan(case: &'static Case, setting: &Setting) -> Result<Task, String> {
+fn plan(case: &'static Case, setting: &Setting, options: &RunOptions) -> Result<Task, String> {
     let (declared, profile) = (case.declaration, setting.profile.for_case(&case.name, &setting.target.versions));
     if let Some(reason) = profile.skip_reason() {
         return Err(reason);
@@ -45,11 +45,13 @@ fn plan(case: &'static Case, setting: &Setting) -> Result<Task, String> {
         (_, Some(Hazard::Exhausts(why))) => Some((Stage::Exhausting, format!("it exhausts the device: {why}"))),
         (None, None) => None,
     };
+    let may_do_harm = options.allow_unsafe || (setting.disposable && !profile.is_unsafe_even_in_guest());
     let stage = match hazard {
-        Some((stage, _)) if setting.disposable => stage,
+        Some((stage, _)) if may_do_harm => stage,
         Some((_, why)) => return Err(format!("needs --unsafe, as {why}")),
         // Beside others, its kernel error would only have to be traced back to it.
-        None if declared.alone || profile.deviations().any(|it| it.kernel_error.is_some()) => Stage::Alone,
+        None if profile.deviations().any(|it| it.kernel_error.is_some()) => Stage::Suspected,
+        None if declared.alone => Stage::Alone,
         None => Stage::Together,
     };
     let soak = setting.soak.filter(|_| declared.soaks).unwrap_or_default();
@@ -85,7 +87,7 @@ impl Agenda {
             let was_in_flight = interruption.in_flight.contains(&case.name);
             let runs = ledger.runs_left(case);
             let mut stage = None;
-            match plan(case, setting) {
+            match plan(case, setting, ledger.options()) {
                 _ if was_in_flight && interruption.was_alone => decided.push((case, Ending::MachineLost)),
                 _ if runs == 0 => {}
                 Err(reason) => decided.push((case, Ending::Skipped { reason })),

@@ -13,9 +13,9 @@ use super::session::Session;
 use crate::wire::{Event, Job, Order, Run};
 use crate::{Error, kernel_error};
 
-/// How long the kernel gets to complain after a case, and after the whole run.
+/// How long the kernel gets to complain after a case; and after a suspect, or the whole run.
 const SETTLE: Duration = Duration::from_millis(30);
-const LAST_SETTLE: Duration = Duration::from_millis(500);
+const LONG_SETTLE: Duration = Duration::from_millis(500);
 /// A driver's deferred work can fail after its case has ended, so cases stay suspects for a while.
 const RECENT: Duration = Duration::from_secs(1);
 const MAX_RECENT: usize = 24;
@@ -45,7 +45,8 @@ impl<'a, 'b> Scheduler<'a, 'b> {
             if self.ledger.has_had_enough() {
                 break;
             }
-            let run = self.run_alone(task, SETTLE)?;
+            // A case that may do harm gets the time to do it, so that the next one is not blamed.
+            let run = self.run_alone(task, if task.stage > Stage::Alone { LONG_SETTLE } else { SETTLE })?;
             self.recent.clear();
             if run.outcome.kernel_errors.is_empty() {
                 self.recent.push_back((task, Instant::now()));
@@ -53,7 +54,7 @@ impl<'a, 'b> Scheduler<'a, 'b> {
             self.ledger.record(task.case, run)?;
         }
         // nextest would pay this wait for every case.
-        if self.turn.is_none() { self.inquire(Vec::new(), LAST_SETTLE) } else { Ok(()) }
+        if self.turn.is_none() { self.inquire(Vec::new(), LONG_SETTLE) } else { Ok(()) }
     }
 
     /// Runs cases side by side, until there are no more or the kernel errs. Returns the runs that it erred during.
@@ -133,8 +134,6 @@ impl<'a, 'b> Scheduler<'a, 'b> {
                 None => break lost(),
             }
         };
-        // A case that is expected to do harm gets the time to do it, so that the next one is not blamed.
-        let settle = if task.stage == Stage::Deadly { LAST_SETTLE } else { settle };
         run.outcome.kernel_errors = self.session.settle(settle)?;
         Ok(run)
     }
@@ -181,7 +180,7 @@ impl<'a, 'b> Scheduler<'a, 'b> {
         let was_fatal = errors.iter().any(|error| error.severity == Severity::Fatal);
         strike_out(errors, &self.take_machine()?);
         for (task, first) in suspects {
-            let again = self.run_alone(task, LAST_SETTLE)?;
+            let again = self.run_alone(task, LONG_SETTLE)?;
             strike_out(errors, &again.outcome.kernel_errors);
             // An oops can fail its bystanders. A WARNING cannot, so a second try must not wipe out their failures.
             let stands = !was_fatal && again.outcome.kernel_errors.is_empty();
@@ -191,7 +190,7 @@ impl<'a, 'b> Scheduler<'a, 'b> {
             if errors.is_empty() {
                 break;
             }
-            let again = self.run_alone(task, LAST_SETTLE)?;
+            let again = self.run_alone(task, LONG_SETTLE)?;
             strike_out(errors, &again.outcome.kernel_errors);
             self.ledger.journal(&Entry::Idle)?;
             if !again.outcome.kernel_errors.is_empty() {
