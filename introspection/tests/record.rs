@@ -77,12 +77,12 @@ fn a_feature_that_the_base_expects_in_vain_is_switched_off() {
 #[test]
 fn a_hang_is_unsafe_everywhere_and_a_pinned_oops_only_outside_a_guest() {
     let hang = CaseRun { harm: Some(Harm::Hang), ..passing("cq::hangs") };
-    let oops = CaseRun { harm: Some(Harm::KernelError), kernel_error: Some("acme_bind".into()), ..passing("mw::oops") };
+    let oops = CaseRun { harm: Some(Harm::Oops), kernel_errors: ["acme_bind", "acme_put"].map(String::from).into(), ..passing("mw::oops") };
     let profile = recorded(&generic(), &[run([hang, oops])]);
     assert!(profile.for_case("cq::hangs", &versions()).is_unsafe_even_in_guest());
     let oops = profile.for_case("mw::oops", &versions());
     assert!(oops.unsafe_reason().is_some() && !oops.is_unsafe_even_in_guest());
-    assert!(oops.explain_kernel_error("acme_bind").is_some());
+    assert!(oops.explain_kernel_error("acme_bind").is_some() && oops.explain_kernel_error("acme_put").is_some());
 }
 
 #[test]

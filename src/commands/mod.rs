@@ -1,8 +1,10 @@
 //! The subcommands, one to a file. An error from any of them is printed and gives exit status 2.
 
 mod diff;
+mod doctor;
 mod html;
 mod list;
+mod profile;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -14,6 +16,9 @@ pub enum Command {
     /// Run the suite on this machine's NIC, or with --guest on SoftRoCE
     Run(Box<RunOptions>),
     List(list::List),
+    Doctor(doctor::Doctor),
+    #[command(subcommand)]
+    Profile(profile::ProfileCommand),
     Diff(diff::Diff),
     Html(html::Html),
 }
@@ -23,6 +28,8 @@ impl Command {
         match self {
             Self::Run(options) => Ok(harness::run(&options, Launcher::Program(&["run"]))?),
             Self::List(command) => command.run(),
+            Self::Doctor(command) => command.run(),
+            Self::Profile(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Html(command) => command.run(),
         }

@@ -36,10 +36,12 @@ pub struct CaseRun {
     pub failures: Vec<Failure>,
     /// The label and the result of each check that accepts several.
     pub choices: Vec<(String, String)>,
-    /// The function that a kernel WARNING or oops named.
-    pub kernel_error: Option<String>,
+    /// The functions that kernel WARNINGs and oopses named.
+    pub kernel_errors: Vec<String>,
     /// What makes the case unsafe to run again, if anything.
     pub harm: Option<Harm>,
+    /// This is the worst of several repeats, and one of the others passed.
+    pub passed_too: bool,
 }
 
 /// A check that failed.
@@ -53,15 +55,18 @@ pub struct Failure {
     pub observed: String,
 }
 
-/// An ending that no symptom can pin.
+/// Why a case is unsafe, least harm first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Harm {
+    /// The only one that a deviation can pin, by its function.
+    #[strum(to_string = "the kernel oopsed")]
+    Oops,
     #[strum(to_string = "the process crashed")]
     Crash,
     #[strum(to_string = "the case hung")]
     Hang,
-    #[strum(to_string = "the kernel logged an error or died")]
-    KernelError,
+    #[strum(to_string = "the kernel failed without naming a function")]
+    NamelessKernelError,
 }
 
 /// Why runs cannot become a profile.
@@ -156,14 +161,18 @@ fn unexplained<'a>(base: &Profile, runs: &'a [Run]) -> AllNews<'a> {
         let known = base.for_case(&case.name, &run.versions);
         let news = all.entry(&case.name).or_default();
         let is_new = |it: &&Failure| known.explain_check(&it.label, &it.expected, &it.observed).is_none();
-        let kernel_error = case.kernel_error.as_deref().filter(|it| known.explain_kernel_error(it).is_none());
+        let functions = case.kernel_errors.iter().map(String::as_str);
         news.fault.claim = &case.claim;
         news.fault.failures.extend(case.failures.iter().filter(is_new));
-        news.fault.kernel_errors.extend(kernel_error);
-        news.fault.passed_too |= case.failures.is_empty() && case.kernel_error.is_none() && case.harm.is_none();
+        news.fault.kernel_errors.extend(functions.filter(|function| known.explain_kernel_error(function).is_none()));
+        let passed = case.failures.is_empty() && case.kernel_errors.is_empty() && case.harm.is_none();
+        news.fault.passed_too |= passed || case.passed_too;
 
-        let is_pinned = case.harm == Some(Harm::KernelError) && case.kernel_error.is_some() && kernel_error.is_none();
-        news.harm = news.harm.or(case.harm.filter(|_| !is_pinned && !known.is_unsafe_even_in_guest()));
+        let is_recorded = |harm: &Harm| match harm {
+            Harm::Oops => news.fault.kernel_errors.is_empty(),
+            _ => known.is_unsafe_even_in_guest(),
+        };
+        news.harm = news.harm.max(case.harm.filter(|harm| !is_recorded(harm)));
         for (label, observed) in &case.choices {
             news.choices.entry(label).or_default().insert(observed);
             if !known.behaviour(label).is_some_and(|behaviour| behaviour.is.contains(observed)) {
@@ -223,15 +232,12 @@ fn behaviours(news: &AllNews<'_>, catalogue: &[String]) -> Vec<Behaviour> {
 }
 
 fn unsafe_entries(news: &AllNews<'_>, catalogue: &[String]) -> Vec<Exclusion> {
-    let harmful = news.iter().filter_map(|(&case, news)| {
-        // A guest survives its kernel, and the deviation makes that case `known` there.
-        let is_pinned = news.harm? == Harm::KernelError && !news.fault.kernel_errors.is_empty();
-        Some(((news.harm?, !is_pinned), case))
-    });
-    let entries = grouped(harmful, catalogue).map(|((harm, even_in_guest), cases)| Exclusion {
+    let harmful = news.iter().filter_map(|(&case, news)| Some((news.harm?, case)));
+    let entries = grouped(harmful, catalogue).map(|(harm, cases)| Exclusion {
         cases,
         why: format!("not yet triaged: {harm}"),
-        even_in_guest,
+        // A guest restarts after an oops, and its deviation makes the case `known` there.
+        even_in_guest: harm != Harm::Oops,
         ..Exclusion::default()
     });
     entries.collect()

@@ -1,0 +1,147 @@
+//! `verbcheck profile`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use harness::Status;
+use introspection::profile::record::{self, CaseRun, Failure, Harm, Run};
+use introspection::{DeviceIds, Profile, Versions};
+use report::{CaseResult, Ending, Outcome, Report, Severity, Verdict};
+
+/// Record, check or describe what is expected of a NIC
+#[derive(clap::Subcommand)]
+pub enum ProfileCommand {
+    /// Print a profile under which a run's results are the expected ones
+    Record(Record),
+    /// Check a profile for mistakes
+    Check(Named),
+    /// Print a profile's deviations as a Markdown page for the driver's maintainers
+    Faults(Named),
+}
+
+#[derive(clap::Args)]
+pub struct Named {
+    /// A built-in profile, a TOML file or a folder of them
+    #[arg(value_name = "NAME|FILE")]
+    profile: String,
+}
+
+#[derive(clap::Args)]
+pub struct Record {
+    /// A report.json or its folder. From several runs of one NIC, what varies is recorded as varying
+    #[arg(required = true, value_name = "REPORT")]
+    reports: Vec<PathBuf>,
+
+    /// The profile to add to [default: the built-in one that the run used]
+    #[arg(long, value_name = "NAME|FILE")]
+    profile: Option<String>,
+
+    /// The new profile's name [default: from the vendor and part ids]
+    #[arg(long)]
+    name: Option<String>,
+}
+
+impl ProfileCommand {
+    pub fn run(self) -> anyhow::Result<Status> {
+        let text = match self {
+            Self::Record(record) => record.text()?,
+            Self::Check(Named { profile }) => {
+                let profile = checked(&profile)?;
+                let untriaged = profile.deviations().filter(|deviation| deviation.untriaged).count();
+                let deviations = profile.deviations().count();
+                format!("profile {} is valid; deviations: {deviations}, not yet triaged: {untriaged}\n", profile.name())
+            }
+            Self::Faults(Named { profile }) => checked(&profile)?.faults_page(),
+        };
+        super::print(text)?;
+        Ok(Status::AsExpected)
+    }
+}
+
+/// The name of every case of every tier.
+pub(super) fn case_names() -> Vec<String> {
+    harness::registry::catalogue().iter().map(|case| case.name.clone()).collect()
+}
+
+fn checked(name_or_path: &str) -> anyhow::Result<Profile> {
+    let profile = Profile::open(name_or_path)?;
+    profile.check_cases(&case_names())?;
+    Ok(profile)
+}
+
+impl Record {
+    fn text(self) -> anyhow::Result<String> {
+        let reports = self.reports.iter().map(|path| Report::load(path)).collect::<Result<Vec<_>, _>>()?;
+        let first = reports.first().context("no report was given")?;
+        let used = &first.environment.profile;
+        if self.profile.is_none() && !Profile::built_in_names().contains(&used.as_str()) {
+            bail!("the run used the profile `{used}`, which is not built in; give its file with --profile to add to it");
+        }
+        let base = checked(self.profile.as_ref().unwrap_or(used))?;
+
+        let catalogue = case_names();
+        let runs: Vec<_> = reports.iter().map(|report| run_of(report, &catalogue)).collect();
+        let DeviceIds { vendor, part } = runs[0].ids;
+        let own_name = Some(base.name()).filter(|name| !Profile::built_in_names().contains(name));
+        let name = self.name.or(own_name.map(String::from)).unwrap_or_else(|| format!("nic-{vendor:04x}-{part:04x}"));
+        let text = record::record(&name, &base, &runs, &catalogue)?;
+        for warning in reports.iter().flat_map(|report| left_out(report, &catalogue)) {
+            eprintln!("warning: {warning}");
+        }
+        Ok(text)
+    }
+}
+
+/// What the profile cannot speak of, and so may keep the next run red.
+fn left_out(report: &Report, catalogue: &[String]) -> Vec<String> {
+    let not_run = report.cases.iter().filter(|case| case.raw.ending == Ending::NotRun).count();
+    let unknown = report.cases.iter().filter(|case| !catalogue.contains(&case.name)).count();
+    let counts = [(not_run, "did not run"), (unknown, "this release does not have")];
+    let counts = counts.into_iter().filter(|&(count, _)| count > 0);
+    let strays = report.stray_kernel_errors.iter().map(|stray| &stray.error.headline);
+    (counts.map(|(count, why)| format!("left out the cases that {why}: {count}")))
+        .chain(strays.map(|headline| format!("left out a kernel error that no case brought on again: {headline}")))
+        .collect()
+}
+
+fn run_of(report: &Report, catalogue: &[String]) -> Run {
+    let on = &report.environment;
+    let cases = report.cases.iter().filter(|case| catalogue.contains(&case.name));
+    Run {
+        ids: DeviceIds { vendor: on.vendor_id, part: on.vendor_part_id },
+        features: on.features.iter().filter(|(_, has)| **has).filter_map(|(name, _)| name.parse().ok()).collect(),
+        versions: Versions { kernel: on.kernel.clone(), rdma_core: on.rdma_core.clone(), firmware: on.firmware.clone() },
+        cases: cases.filter_map(case_run).collect(),
+    }
+}
+
+/// `None` for a case that saw nothing of the NIC.
+fn case_run(case: &CaseResult) -> Option<CaseRun> {
+    let raw = &case.raw;
+    let failures = raw.failed_checks.iter().map(|check| Failure {
+        label: check.label.clone(),
+        expected: check.expected.clone(),
+        observed: check.observed.clone(),
+    });
+    let run = CaseRun {
+        name: case.name.clone(),
+        claim: case.claim.clone(),
+        failures: failures.collect(),
+        choices: raw.choices.iter().map(|choice| (choice.label.clone(), choice.observed.clone())).collect(),
+        kernel_errors: raw.kernel_errors.iter().filter_map(|error| error.function.clone()).collect(),
+        harm: harm(raw),
+        passed_too: case.runs.keys().any(|verdict| matches!(verdict, Verdict::Pass | Verdict::Fixed)),
+    };
+    (raw.checks > 0 || !run.failures.is_empty() || !run.kernel_errors.is_empty() || run.harm.is_some()).then_some(run)
+}
+
+fn harm(raw: &Outcome) -> Option<Harm> {
+    match raw.ending {
+        _ if raw.kernel_errors.iter().any(|error| error.function.is_none()) => Some(Harm::NamelessKernelError),
+        _ if raw.kernel_errors.iter().any(|error| error.severity == Severity::Fatal) => Some(Harm::Oops),
+        Ending::MachineLost => Some(Harm::NamelessKernelError),
+        Ending::Crashed { .. } => Some(Harm::Crash),
+        Ending::TimedOut { .. } => Some(Harm::Hang),
+        Ending::Finished | Ending::Skipped { .. } | Ending::NotRun => None,
+    }
+}
