@@ -77,7 +77,11 @@ fn a_feature_that_the_base_expects_in_vain_is_switched_off() {
 #[test]
 fn a_hang_is_unsafe_everywhere_and_a_pinned_oops_only_outside_a_guest() {
     let hang = CaseRun { harm: Some(Harm::Hang), ..passing("cq::hangs") };
-    let oops = CaseRun { harm: Some(Harm::Oops), kernel_errors: ["acme_bind", "acme_put"].map(String::from).into(), ..passing("mw::oops") };
+    let oops = CaseRun {
+        harm: Some(Harm::Oops),
+        kernel_errors: ["acme_bind", "acme_put"].map(String::from).into(),
+        ..passing("mw::oops")
+    };
     let profile = recorded(&generic(), &[run([hang, oops])]);
     assert!(profile.for_case("cq::hangs", &versions()).is_unsafe_even_in_guest());
     let oops = profile.for_case("mw::oops", &versions());
@@ -104,6 +108,14 @@ fn recording_on_top_of_a_file_keeps_its_entries_and_adds_only_what_is_new() {
     let new = recorded(&old, &[run([failing("mw::oops", "GENERAL_ERR"), choosing("qp::post::a", "accepted")])]);
     assert_eq!(new.deviations().map(|it| &*it.id).collect::<Vec<_>>(), ["mw-oops", "mw-oops-too"]);
     assert!(new.for_case("qp::post::a", &versions()).behaviour("post").unwrap().is.contains("accepted"));
+}
+
+#[test]
+fn a_fault_that_was_merely_tolerated_on_a_new_kernel_is_pinned_there() {
+    let old = "format = 1\nname = 'old'\nmeasured_kernels = ['6.1']\n[[deviation]]\nid = 'a'\ntitle = 'a'\nwhy = 'a'\n\
+        cases = ['mw::oops']\nkernels = ['6.1']\nsymptoms = [{ check = 'status', observed = 'SUCCESS' }]";
+    let new = recorded(&Profile::parse("old.toml", old).unwrap(), &[run([failing("mw::oops", "SUCCESS")])]);
+    assert!(new.for_case("mw::oops", &versions()).explain_check("status", "", "SUCCESS").is_some());
 }
 
 #[test]

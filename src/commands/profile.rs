@@ -75,7 +75,9 @@ impl Record {
         let first = reports.first().context("no report was given")?;
         let used = &first.environment.profile;
         if self.profile.is_none() && !Profile::built_in_names().contains(&used.as_str()) {
-            bail!("the run used the profile `{used}`, which is not built in; give its file with --profile to add to it");
+            bail!(
+                "the run used the profile `{used}`, which is not built in; give its file with --profile to add to it"
+            );
         }
         let base = checked(self.profile.as_ref().unwrap_or(used))?;
 
@@ -110,7 +112,11 @@ fn run_of(report: &Report, catalogue: &[String]) -> Run {
     Run {
         ids: DeviceIds { vendor: on.vendor_id, part: on.vendor_part_id },
         features: on.features.iter().filter(|(_, has)| **has).filter_map(|(name, _)| name.parse().ok()).collect(),
-        versions: Versions { kernel: on.kernel.clone(), rdma_core: on.rdma_core.clone(), firmware: on.firmware.clone() },
+        versions: Versions {
+            kernel: on.kernel.clone(),
+            rdma_core: on.rdma_core.clone(),
+            firmware: on.firmware.clone(),
+        },
         cases: cases.filter_map(case_run).collect(),
     }
 }

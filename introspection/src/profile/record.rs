@@ -108,7 +108,12 @@ pub fn record(name: &str, base: &Profile, runs: &[Run], catalogue: &[String]) ->
         }
     }
 
-    let news = unexplained(base, runs);
+    // Entries that are carried over now count as measured on these versions, which may narrow what they explain.
+    let mut carried = base.clone();
+    if let Some(own) = carried.layers.first_mut().filter(|_| file.extends.as_deref() != Some(base.name())) {
+        own.0 = file.clone();
+    }
+    let news = unexplained(&carried, runs);
     file.unsafe_cases.extend(unsafe_entries(&news, catalogue));
     // Ahead of those carried over, since the first behaviour that matches a check counts.
     file.behaviours.splice(0..0, behaviours(&news, catalogue));
