@@ -10,8 +10,8 @@ pub enum Error {
         "a guest needs {program}, which is not installed: install it (on Debian and Ubuntu, `sudo apt-get install {package}`)"
     )]
     MissingTool { program: &'static str, package: &'static str },
-    #[error("{} is linked dynamically, and a guest needs a static one: install busybox-static", .0.display())]
-    DynamicBusybox(PathBuf),
+    #[error("a guest needs a statically linked busybox: install one, and put it first on PATH")]
+    NoStaticBusybox,
     #[error("`{command}` failed: {output}")]
     ToolFailed { command: String, output: String },
     #[error(
@@ -22,7 +22,7 @@ pub enum Error {
         "this distribution offers no Linux {wanted} (it offers: {offered}): run `sudo apt-get update`, or give --kernel another version, a build tree or a package"
     )]
     KernelNotOffered { wanted: String, offered: String },
-    #[error("cannot download the kernel; if the package lists are stale, run `sudo apt-get update`: {0}")]
+    #[error("cannot download what a guest needs; if the package lists are stale, run `sudo apt-get update`: {0}")]
     Download(Box<Error>),
     #[error("neither HOME nor XDG_CACHE_HOME is set, so there is nowhere to keep the kernel: set one")]
     NoCacheDirectory,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -18,15 +18,6 @@ use crate::kernel::Module;
 use crate::{Config, DISPOSABLE, Memlock, User, qemu, tool};
 
 const NOBODY: u32 = 65534;
-
-/// The static busybox that is the guest's shell and tool box.
-pub fn busybox() -> Result<Vec<u8>, Error> {
-    let path = tool::BUSYBOX.path()?;
-    let bytes = fs::read(&path).doing_to("read", &path)?;
-    // A dynamic executable names its loader in its first page.
-    let names_loader = bytes[..bytes.len().min(4096)].windows(4).any(|window| window == b"/ld-");
-    if names_loader { Err(Error::DynamicBusybox(path)) } else { Ok(bytes) }
-}
 
 /// Packs the archive into a file that has no name, so that nothing is left behind however the process ends.
 pub fn pack(busybox: &[u8], modules: &[Module], settings: &[u8]) -> io::Result<File> {

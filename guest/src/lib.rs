@@ -14,6 +14,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod apt;
+mod busybox;
+mod cache;
 mod config;
 mod console;
 mod error;

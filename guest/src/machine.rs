@@ -8,7 +8,7 @@ use crate::error::{Doing, Error};
 use crate::kernel::Kernel;
 use crate::qemu::{self, Accelerator, Attachments};
 use crate::streams::EndMarker;
-use crate::{Config, Guest, Streams, initramfs, rdma_core, tool};
+use crate::{Config, Guest, Streams, busybox, initramfs, rdma_core, tool};
 
 /// Everything that a guest boots from.
 pub struct Machine {
@@ -27,7 +27,7 @@ impl Machine {
             return Err(Error::UnsupportedHost);
         }
         let qemu = tool::QEMU.path()?;
-        let busybox = initramfs::busybox()?;
+        let busybox = busybox::obtain()?;
         for share in &mut config.shares {
             *share = share.canonicalize().doing_to("share", share)?;
         }

@@ -1,23 +1,60 @@
 //! Set-up and chores. It links no RDMA library, so that it builds on a bare machine.
 
+mod dist;
 mod in_guest;
+mod portability;
+mod process;
+mod setup;
+mod suite;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Parser;
+
+use crate::setup::Purpose;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Set-up and chores")]
 enum Task {
+    /// Install what is missing, build, and run the suite in a SoftRoCE guest
+    Softroce {
+        /// Filters and flags for `verbcheck run --guest`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Install what is missing, run the project's own tests, and run the suite with --strict on each kernel
+    Test,
+    /// Only install what is missing
+    Setup {
+        #[arg(value_enum, default_value_t = Purpose::Guest)]
+        purpose: Purpose,
+    },
     /// Run any command in a SoftRoCE guest
     Guest(in_guest::Args),
+    /// Build a tarball and a .deb in target/dist that run on old distributions
+    Dist,
+    /// Check that the project compiles with an old and a new libclang, and for aarch64
+    Portability,
+}
+
+impl Task {
+    fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Softroce { args } => return suite::softroce(&args),
+            Self::Guest(args) => return in_guest::run(args),
+            Self::Test => suite::test()?,
+            Self::Setup { purpose } => setup::ensure(purpose)?,
+            Self::Dist => dist::build()?,
+            Self::Portability => portability::check()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 fn main() -> ExitCode {
-    let outcome = match Task::parse() {
-        Task::Guest(args) => in_guest::run(args),
-    };
-    outcome.unwrap_or_else(|error| {
+    Task::parse().run().unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(2)
     })

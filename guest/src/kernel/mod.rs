@@ -1,17 +1,18 @@
 //! A guest's kernel and modules, wherever they come from.
 
-mod apt;
-mod cache;
 mod modules;
+mod offer;
 mod stage;
 
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 pub use modules::Module;
 
 use crate::error::{Doing, Error};
-use crate::{KernelChoice, Software, tool};
+use crate::{KernelChoice, Software, apt, cache};
 
 /// A kernel that is ready to boot. It holds no path, so a rebuild or a cleared cache does not disturb a restart.
 pub struct Kernel {
@@ -24,8 +25,8 @@ pub struct Kernel {
 impl Kernel {
     pub fn obtain(software: &Software) -> Result<Self, Error> {
         match &software.kernel {
-            None => Self::load(&cache::staged(None)?, &software.modules),
-            Some(KernelChoice::Series(series)) => Self::load(&cache::staged(Some(series))?, &software.modules),
+            None => Self::load(&downloaded(None)?, &software.modules),
+            Some(KernelChoice::Series(series)) => Self::load(&downloaded(Some(series))?, &software.modules),
             Some(KernelChoice::Path(path)) => {
                 let scratch = tempfile::tempdir().doing("create a temporary folder")?;
                 let staged = scratch.path().join("staged");
@@ -33,7 +34,7 @@ impl Kernel {
                     stage::stage(path, &staged)?;
                 } else {
                     let unpacked = scratch.path().join("unpacked");
-                    unpack(path, &unpacked)?;
+                    apt::unpack(path, &unpacked)?;
                     stage::stage(&unpacked, &staged)?;
                 }
                 Self::load(&staged, &software.modules)
@@ -52,6 +53,21 @@ impl Kernel {
     }
 }
 
-fn unpack(package: &Path, into: &Path) -> Result<(), Error> {
-    tool::output(tool::DPKG_DEB.command()?.arg("--extract").arg(Path::new(".").join(package)).arg(into)).map(drop)
+/// The staged kernel of a series, or the distribution's own.
+///
+/// Each release has a folder in the cache, and a link named for its series, so that a warm start asks apt nothing.
+fn downloaded(series: Option<&str>) -> Result<PathBuf, Error> {
+    // Only the wanted modules are kept, so a build that wants others needs a folder of its own.
+    let mut hasher = DefaultHasher::new();
+    modules::wanted_names().for_each(|name| name.hash(&mut hasher));
+    let folder = format!("kernels-{:08x}", hasher.finish() as u32);
+
+    cache::entry(&format!("{folder}/{}", series.unwrap_or("default")), |_, link| {
+        let offer = offer::Offer::query()?;
+        let release = series.map_or_else(|| offer.default_release(), |series| offer.newest_release(series))?;
+        cache::entry(&format!("{folder}/{release}"), |scratch, staged| {
+            stage::stage(&apt::download(&offer.packages(&release), scratch)?, staged)
+        })?;
+        symlink(&release, link).doing_to("create", link)
+    })
 }

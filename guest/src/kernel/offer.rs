@@ -1,11 +1,8 @@
-//! Finds and downloads the kernel packages of Debian and Ubuntu, without root.
+//! The kernel packages of Debian and Ubuntu.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
 
-use crate::error::{Doing, Error};
-use crate::tool;
+use crate::{Error, apt};
 
 /// The packages that depend on the distribution's own kernel.
 const META_PACKAGES: [&str; 2] = ["linux-image-amd64", "linux-image-generic"];
@@ -18,14 +15,14 @@ pub struct Offer(BTreeSet<String>);
 
 impl Offer {
     pub fn query() -> Result<Self, Error> {
-        Ok(Self(apt_cache(&["pkgnames", "linux-"])?.lines().map(str::to_owned).collect()))
+        Ok(Self(apt::query(&["pkgnames", "linux-"])?.lines().map(str::to_owned).collect()))
     }
 
     /// The release (as `uname -r` prints it) that the distribution installs by default.
     pub fn default_release(&self) -> Result<String, Error> {
         let not_offered = || self.not_offered("of its own");
         let meta = META_PACKAGES.into_iter().find(|name| self.0.contains(*name)).ok_or_else(not_offered)?;
-        let dependencies = apt_cache(&["depends", meta])?;
+        let dependencies = apt::query(&["depends", meta])?;
         let release = dependencies.lines().find_map(|line| plain_release(line.trim().strip_prefix("Depends: ")?));
         release.map(str::to_owned).ok_or_else(not_offered)
     }
@@ -35,21 +32,7 @@ impl Offer {
         releases.max_by_key(|release| numbers(release)).map(str::to_owned).ok_or_else(|| self.not_offered(series))
     }
 
-    /// Downloads the packages of a release into the folder `scratch` and unpacks them into `tree`.
-    pub fn download(&self, release: &str, scratch: &Path, tree: &Path) -> Result<(), Error> {
-        let mut download = tool::APT_GET.command()?;
-        download.arg("download").args(self.packages(release)).current_dir(scratch);
-        tool::output(&mut download).map_err(|error| Error::Download(error.into()))?;
-        for entry in fs::read_dir(scratch).doing_to("list", scratch)? {
-            let path = entry.doing_to("list", scratch)?.path();
-            if path.extension().is_some_and(|extension| extension == "deb") {
-                super::unpack(&path, tree)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn packages(&self, release: &str) -> Vec<String> {
+    pub fn packages(&self, release: &str) -> Vec<String> {
         PARTS.iter().map(|part| format!("{part}{release}")).filter(|name| self.0.contains(name)).collect()
     }
 
@@ -64,11 +47,6 @@ impl Offer {
         let offered = if series.is_empty() { "none".to_owned() } else { series.join(", ") };
         Error::KernelNotOffered { wanted: wanted.to_owned(), offered }
     }
-}
-
-fn apt_cache(arguments: &[&str]) -> Result<String, Error> {
-    let mut command = tool::APT_CACHE.command().map_err(|_| Error::NoApt)?;
-    Ok(String::from_utf8_lossy(&tool::output(command.args(arguments))?).into_owned())
 }
 
 /// The release in the name of a general-purpose kernel package: not a cloud, real-time, debug or meta package.

@@ -1,0 +1,33 @@
+//! Gets at the contents of Debian packages without installing them, and without root.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Doing, Error};
+use crate::tool;
+
+pub fn query(arguments: &[&str]) -> Result<String, Error> {
+    let mut command = tool::APT_CACHE.command().map_err(|_| Error::NoApt)?;
+    Ok(String::from_utf8_lossy(&tool::output(command.args(arguments))?).into_owned())
+}
+
+/// Downloads packages into `scratch`, and returns the folder there that holds their files.
+pub fn download(packages: &[String], scratch: &Path) -> Result<PathBuf, Error> {
+    eprintln!("Downloading {} for the guest (once; it is not installed)", packages.join(" "));
+    let mut download = tool::APT_GET.command()?;
+    download.arg("download").args(packages).current_dir(scratch);
+    tool::output(&mut download).map_err(|error| Error::Download(error.into()))?;
+
+    let tree = scratch.join("unpacked");
+    for entry in fs::read_dir(scratch).doing_to("list", scratch)? {
+        let path = entry.doing_to("list", scratch)?.path();
+        if path.extension().is_some_and(|extension| extension == "deb") {
+            unpack(&path, &tree)?;
+        }
+    }
+    Ok(tree)
+}
+
+pub fn unpack(package: &Path, into: &Path) -> Result<(), Error> {
+    tool::output(tool::DPKG_DEB.command()?.arg("--extract").arg(Path::new(".").join(package)).arg(into)).map(drop)
+}

@@ -1,0 +1,28 @@
+//! The static busybox that is the guest's shell and tool box until the command starts.
+
+use std::fs;
+
+use crate::error::{Doing, Error};
+use crate::{apt, cache, tool};
+
+/// The host's own if it is static. Otherwise Debian's is downloaded, since installing it would remove the dynamic one,
+/// from which the host's initramfs may be built.
+pub fn obtain() -> Result<Vec<u8>, Error> {
+    let own = tool::BUSYBOX.path().ok().and_then(|path| fs::read(path).ok());
+    if let Some(bytes) = own.filter(|bytes| is_static(bytes)) {
+        return Ok(bytes);
+    }
+    let path = cache::entry("busybox", |scratch, entry| {
+        tool::APT_GET.path().map_err(|_| Error::NoStaticBusybox)?;
+        let tree = apt::download(&["busybox-static".to_owned()], scratch)?;
+        let unpacked = ["usr/bin/busybox", "bin/busybox"].map(|file| tree.join(file));
+        let unpacked = unpacked.iter().find(|file| file.exists()).ok_or(Error::NoStaticBusybox)?;
+        fs::rename(unpacked, entry).doing_to("create", entry)
+    })?;
+    fs::read(&path).doing_to("read", &path)
+}
+
+/// A dynamic executable names its loader in its first page.
+fn is_static(executable: &[u8]) -> bool {
+    !executable.windows(4).take(4096).any(|window| window == b"/ld-")
+}

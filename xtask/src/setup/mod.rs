@@ -1,0 +1,43 @@
+//! Installs what a task needs and the machine lacks.
+
+mod apt;
+mod needs;
+
+use std::process::Command;
+
+use anyhow::{Result, bail};
+
+use crate::process::{read, run};
+
+/// What the machine is being set up for.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Purpose {
+    /// Building, and running on this machine's NIC
+    Build,
+    /// Also running in a guest
+    Guest,
+    /// Also the project's own tests
+    Test,
+    /// Building the tarball and the .deb
+    Dist,
+    /// Compiling with other toolchains
+    Portability,
+}
+
+pub fn ensure(purpose: Purpose) -> Result<()> {
+    let missing: Vec<_> = needs::of(purpose).into_iter().filter(|need| !need.is_met()).collect();
+    if apt::is_present() {
+        apt::install(&missing)?;
+    } else if !missing.is_empty() {
+        let list: String = missing.iter().map(|need| format!("\n  {need}")).collect();
+        bail!(
+            "set-up knows only Debian and Ubuntu. Install your distribution's packages for these, and try again:{list}"
+        );
+    }
+
+    if purpose == Purpose::Test && read(Command::new("cargo").args(["nextest", "--version"])).is_err() {
+        eprintln!("Installing cargo-nextest, which one of the tests runs");
+        run(Command::new("cargo").args(["install", "--locked", "cargo-nextest"]))?;
+    }
+    Ok(())
+}
