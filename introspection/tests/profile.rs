@@ -191,6 +191,8 @@ fn a_mistake_gets_its_line_and_the_nearest_name() {
         ("is = \"EINVAL\"", "is = EINVAL", "line 47: string values must be quoted"),
         ("srq = false", "srq = false\nSRQ = true", "`srq` is given twice"),
         ("format = 1", "format = 2\nnovelty = 1", "line 2: the profile has format 2, and this release reads format 1"),
+        ("\"acme\"", "''", "a profile starts with"),
+        ("7000", "'7000'", "line 8: invalid type: string \"7000\", expected a whole number"),
         ("format = 1", "", "line 1: a profile starts with `format = 1`"),
     ];
     for (right, wrong, message) in table {

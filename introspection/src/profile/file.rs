@@ -198,7 +198,7 @@ impl<'a> Document<'a> {
         } else if start >= last || (end >= last && !self.text.ends_with('\n')) {
             format!("{message}; {TRUNCATED}")
         } else {
-            message.replace("a sequence", "a list in [brackets]")
+            message.replace("a sequence", "a list in [brackets]").replace("expected u32", "expected a whole number")
         };
         self.place(start.min(last)).mistake(problem)
     }

@@ -82,7 +82,7 @@ impl Profile {
     ) -> Result<Self, ProfileError> {
         let main = Document::parse(path, text)?;
         let mut whole = main.contents()?;
-        let name = whole.format.and(whole.name.clone()).ok_or_else(|| {
+        let name = whole.format.and(whole.name.clone()).filter(|name| !name.is_empty()).ok_or_else(|| {
             let problem = format!("a profile starts with `format = {FORMAT}` and `name = \"...\"`; is it complete?");
             main.place_of("format").mistake(problem)
         })?;
