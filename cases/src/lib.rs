@@ -1,1 +1,3 @@
-//! What a NIC must do, by category.
+//! What a NIC must do, by category. `docs/writing-a-case.md` is the guide.
+
+mod rdma;

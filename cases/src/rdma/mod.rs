@@ -1,0 +1,11 @@
+//! Moving data: every operation on every transport where it is legal.
+
+mod atomics;
+mod errors;
+mod inline;
+mod lists;
+mod ordering;
+mod retries;
+mod rings;
+mod signalling;
+mod transfers;

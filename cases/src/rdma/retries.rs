@@ -1,0 +1,263 @@
+//! Receivers that are not ready, peers that do not answer, and requests that come twice.
+
+use std::time::{Duration, Instant};
+
+use fixtures::prelude::*;
+
+/// Posts a transfer without its receive, and returns the receive's memory for later.
+fn post_unexpected(mut transfer: Transfer) -> (Posted, Pieces) {
+    let into = transfer.receive.take().unwrap_or_default();
+    (transfer.post().sent, into)
+}
+
+/// A message that finds no receive fails once its RNR retries are used up. Only the requester breaks.
+#[conformance(required, replaces = ["LoopbackRcQpTest.SendRnr", "LoopbackRcQpTest.WriteImmDataRnR"])]
+fn rnr_retries_run_out(#[values(Op::Send, Op::SendImm, Op::WriteImm)] op: Op, #[values(0, 1, 6)] retries: u8) {
+    let rc = Setup::of(Rc).link(|attr| (attr.rnr_retry, attr.min_rnr_timer) = (retries, 1)).connect();
+    rc.transfer(op, 64).succeeds();
+
+    let (sent, _) = post_unexpected(rc.transfer(op, 64));
+    // A WRITE's data may be stored before its immediate is found to have no receive.
+    sent.request.remote.as_ref().inspect(|target| target.may_change());
+    let behind = rc.transfer(Op::Write, 64).post();
+    sent.fails_with(RnrRetryExcErr);
+    behind.sent.fails_with(WrFlushErr);
+    behind.changed_nothing();
+    rc.local.is_in(QpState::Error);
+    rc.remote.is_in(QpState::Rts);
+}
+
+/// Each RNR retry waits for at least the responder's `min_rnr_timer`, and there are as many as `rnr_retry`.
+#[conformance(required)]
+fn rnr_retries_wait_for_the_responders_timer(#[values(1, 3)] retries: u8, #[values(22, 25)] timer: u8) {
+    let rc = Setup::of(Rc).link(|attr| (attr.rnr_retry, attr.min_rnr_timer) = (retries, 1)).unconnected();
+    rc.remote.link(|attr| attr.min_rnr_timer = timer);
+    let rc = Pair::connect(rc.local, rc.remote);
+    rc.works();
+
+    let (request, start) = (send(rc.local.buffer(8)), Instant::now());
+    rc.local.post(request).fails_with(RnrRetryExcErr);
+    // A quarter of one wait is allowed for the grain of the NIC's clock.
+    let least = Link::rnr_delay(timer).mul_f32(f32::from(retries) - 0.25);
+    holds("the retries took their time", start.elapsed() >= least);
+}
+
+/// With `rnr_retry` 0 the first RNR NAK is final: a receive that comes within the RNR timer is too late.
+#[conformance(required)]
+fn no_rnr_retry_means_none() {
+    const LONGEST_TIMER: u8 = 0;
+    let rc = Setup::of(Rc).link(|attr| (attr.rnr_retry, attr.min_rnr_timer) = (0, LONGEST_TIMER)).connect();
+    rc.works();
+
+    let (sent, into) = post_unexpected(rc.transfer(Op::Send, 8));
+    let before_a_retry = Link::rnr_delay(LONGEST_TIMER).mul_f32(0.9);
+    wait::within(before_a_retry, || (sent.fate_so_far() != Fate::Pending).then_some(()));
+    let late = rc.remote.recv(into);
+    sent.fails_with(RnrRetryExcErr);
+    late.is_still_pending();
+}
+
+/// With `rnr_retry` 7 a message waits for its receive without limit, and then arrives once and whole.
+#[conformance(required, replaces = "LoopbackRcQpTest.SendRnrInfiniteRetries")]
+#[case::one_packet(Size::Bytes(61))]
+#[case::many_packets(Size::Mtus(3, 5))]
+fn rnr_retry_of_seven_is_endless(#[case] size: Size, #[values(Op::Send, Op::SendImm, Op::WriteImm)] op: Op) {
+    let rc = Setup::of(Rc).link(|attr| (attr.rnr_retry, attr.min_rnr_timer) = (7, 1)).connect();
+    let (sent, into) = post_unexpected(rc.transfer(op, size.bytes()));
+    // Far more than seven waits, even where each is rounded up to a kernel's tick.
+    wait::within(Duration::from_millis(120), || (sent.fate_so_far() != Fate::Pending).then_some(()));
+    sent.is_still_pending();
+
+    rc.remote.recv(into).gets(&sent);
+    sent.completes();
+    rc.works();
+}
+
+/// The count of RNR retries starts again for each message.
+#[conformance(required)]
+fn rnr_retries_are_counted_for_each_message() {
+    let rc = Setup::of(Rc).link(|attr| (attr.rnr_retry, attr.min_rnr_timer) = (2, 31)).connect();
+    for _ in 0..3 {
+        let (sent, into) = post_unexpected(rc.transfer(Op::Send, 8));
+        sent.stays_pending();
+        rc.remote.recv(into).gets(&sent);
+        sent.completes();
+    }
+}
+
+/// Requests behind one that waits for a receive wait too, and then take effect once each.
+#[conformance(required, needs = [Atomics])]
+fn requests_behind_an_rnr_wait_run_once(#[values(Classic, Wr)] api: PostApi) {
+    let rc = Setup::of(Rc).posting(api).link(|attr| attr.rnr_retry = 7).connect();
+    let ahead = Transfer::post_all([rc.transfer(Op::Write, 2 * mtu()), rc.transfer(Op::FetchAdd, 8)]);
+    let (blocked, into) = post_unexpected(rc.transfer(Op::Send, mtu() + 1));
+    let gathered = rc.transfer_between(Op::Write, rc.local.pieces(&[mtu() - 9; 3]), rc.remote.buffer(3 * mtu()));
+    let behind =
+        [gathered, rc.transfer(Op::Read, 2 * mtu() + 1), rc.transfer(Op::FetchAdd, 8), rc.transfer(Op::CompareSwap, 8)];
+    let behind = Transfer::post_all(behind);
+    ahead.iter().for_each(InFlight::succeeds);
+    blocked.stays_pending();
+    behind.iter().for_each(InFlight::changed_nothing);
+
+    rc.remote.recv(into).gets(&blocked);
+    blocked.completes();
+    behind.iter().for_each(InFlight::succeeds);
+}
+
+/// On UC a message that finds no receive is dropped, and both ends go on.
+#[conformance(required)]
+#[case::one_packet(Size::Bytes(61))]
+#[case::many_packets(Size::Mtus(2, 5))]
+fn unreliable_message_without_a_receive_is_dropped(
+    uc: Pair,
+    #[case] size: Size,
+    #[values(Op::Send, Op::WriteImm)] op: Op,
+) {
+    let (lost, _) = post_unexpected(uc.transfer(op, size.bytes()));
+    lost.request.remote.as_ref().inspect(|target| target.may_change());
+    lost.completes();
+
+    // The marker needs no receive, and shows that the lost message has come and gone.
+    uc.transfer(Op::Write, 8).succeeds();
+    uc.transfer(op, size.bytes()).succeeds();
+    uc.remote.is_in(QpState::Rts);
+}
+
+/// A request to a peer that is gone fails when its retries are used up, and the rest are flushed.
+#[conformance(required)]
+fn silent_peer_exhausts_the_retries(
+    #[values(Op::Send, Op::Write, Op::Read, Op::FetchAdd)] op: Op,
+    #[values(Classic, Wr)] api: PostApi,
+) {
+    Setup::of(Rc).posting(api).connect().transfer(op, 64).succeeds();
+
+    let rc = Setup::of(Rc).posting(api).impatient().connect();
+    rc.remote.move_to(QpState::Reset);
+    let chain = Transfer::post_all([0, 1].map(|_| rc.transfer(op, 64).without_receive()));
+    chain[0].sent.fails_with(RetryExcErr);
+    chain[1].sent.fails_with(WrFlushErr);
+    chain[0].changed_nothing();
+    rc.local.is_in(QpState::Error);
+}
+
+/// The requester waits a whole `timeout` for its first try and for each of `retry_cnt` more.
+#[conformance(convention)]
+fn retries_wait_for_the_timeout(#[values(0, 2)] retries: u8) {
+    const TIMEOUT: u8 = 14;
+    let rc = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (TIMEOUT, retries)).connect();
+    rc.remote.move_to(QpState::Reset);
+
+    let (transfer, start) = (rc.transfer(Op::Write, 8), Instant::now());
+    transfer.fails_with(RetryExcErr);
+    // Half a timeout is allowed for the grain of the NIC's clock.
+    let least = Link::ack_timeout(TIMEOUT).mul_f32(f32::from(retries) + 0.5);
+    holds("the retries took their time", start.elapsed() >= least);
+}
+
+/// A `retry_cnt` of 7 means seven retries: only `rnr_retry` has an endless value.
+#[conformance(required)]
+fn retry_count_of_seven_is_finite() {
+    let rc = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (10, 7)).connect();
+    rc.remote.move_to(QpState::Reset);
+    rc.transfer(Op::Write, 8).fails_with(RetryExcErr);
+}
+
+/// With `timeout` 0 the requester waits for ever.
+#[conformance(required)]
+fn timeout_of_zero_is_endless() {
+    let rc = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (0, 0)).connect();
+    rc.works();
+
+    rc.remote.move_to(QpState::Reset);
+    let flight = rc.transfer(Op::Write, 8).post();
+    flight.sent.stays_pending();
+    rc.local.is_in(QpState::Rts);
+}
+
+/// Requests whose first packets were lost are sent again from their start, and take effect once each.
+#[conformance(required, needs = [Atomics])]
+fn lost_requests_are_sent_again(#[values(Op::Send, Op::Write, Op::Read, Op::FetchAdd)] first: Op) {
+    let rc =
+        Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (16, 6)).brought_to(QpState::Rts, QpState::Init);
+    let ops = [first, Op::Read, Op::WriteImm, Op::CompareSwap, Op::Send];
+    let chain = Transfer::post_all(ops.map(|op| rc.transfer(op, 2 * mtu() + 7)));
+    chain[0].sent.stays_pending();
+
+    rc.remote.bring_to(QpState::Rts);
+    chain.iter().for_each(InFlight::succeeds);
+}
+
+/// A request that comes again because its acknowledgement was lost takes effect only once.
+#[conformance(required)]
+fn repeated_request_takes_effect_once(#[values(Op::Send, Op::WriteImm, Op::FetchAdd)] op: Op) {
+    // The responder answers to a QP of ours that is not listening.
+    let setup = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (12, 3));
+    let (rc, deaf) = (setup.unconnected(), setup.end(&setup.nic().domain("deaf")));
+    rc.remote.link(|attr| attr.dest_qp_num = deaf.qp_num());
+    rc.remote.bring_to(QpState::Rts);
+    rc.local.bring_to(QpState::Rts);
+
+    let (near, far) = rc.buffers(op, 64);
+    let mut transfer = rc.transfer_between(op, &near, &far);
+    let receives = transfer.receive.take().map(|into| rc.remote.recv_all([into, rc.remote.buffer(64).into()]));
+    if op == Op::FetchAdd {
+        far.set_word(10);
+        transfer.request = fetch_add(&near, &far, 1);
+    }
+    let sent = transfer.post().sent;
+    sent.fails_with(RetryExcErr);
+    match receives {
+        Some(receives) => {
+            receives[0].gets(&sent);
+            receives[1].stays_pending();
+        }
+        None => _ = Pieces::from(&far).holds_within(wait::floor(), &11u64.to_ne_bytes()),
+    }
+}
+
+/// Takes the requester back to its first PSN, so that the responder sees its next request as a duplicate.
+fn rewind(requester: &End) {
+    requester.move_to(QpState::Reset);
+    requester.bring_to(QpState::Rts);
+}
+
+/// A duplicate of an atomic is answered with the first result, and is not carried out again.
+#[conformance(convention, needs = [Atomics])]
+fn duplicate_atomic_gets_the_saved_result(rc: Pair) {
+    let (result, word) = rc.buffers(Op::FetchAdd, 8);
+    word.set_word(10);
+    rc.local.post(fetch_add(&result, &word, 1)).succeeds();
+
+    rewind(&rc.local);
+    result.scramble();
+    rc.local.post(fetch_add(&result, &word, 1)).completes();
+    result.holds_word(10);
+    word.holds_word(11);
+    rc.works();
+}
+
+/// A duplicate of a READ is carried out again.
+#[conformance(convention)]
+fn duplicate_read_is_answered_again(rc: Pair) {
+    let (copy, source) = rc.buffers(Op::Read, 2 * mtu() + 3);
+    rc.local.post(read(&copy, &source)).succeeds();
+
+    rewind(&rc.local);
+    copy.scramble();
+    rc.local.post(read(&copy, &source)).succeeds();
+    rc.works();
+}
+
+/// A duplicate of a SEND is acknowledged and consumes no receive.
+#[conformance(convention)]
+fn duplicate_send_is_only_acknowledged(rc: Pair) {
+    let source = rc.local.buffer(32);
+    rc.transfer_between(Op::Send, &source, rc.remote.buffer(32)).succeeds();
+
+    rewind(&rc.local);
+    let next = rc.remote.recv(rc.remote.buffer(32));
+    rc.local.post(send(&source)).completes();
+    let marker = rc.local.post(send(rc.local.buffer(20)));
+    next.gets(&marker);
+    marker.completes();
+}
