@@ -90,6 +90,7 @@ pub fn settings(config: &Config, environment: &[(OsString, OsString)], command: 
 /// The command's whole environment, as `NAME=value` words.
 fn variables(environment: &[(OsString, OsString)], command: &Command) -> Vec<OsString> {
     let mut variables: BTreeMap<_, _> = env::vars_os().filter(|(name, _)| name == "PATH" || name == "HOME").collect();
+    variables.insert(DISPOSABLE.into(), "1".into());
     for (name, value) in command.get_envs() {
         match value {
             Some(value) => variables.insert(name.into(), value.into()),
@@ -97,7 +98,6 @@ fn variables(environment: &[(OsString, OsString)], command: &Command) -> Vec<OsS
         };
     }
     variables.extend(environment.iter().cloned());
-    variables.insert(DISPOSABLE.into(), "1".into());
     variables.into_iter().map(|(name, value)| [name, value].join(OsStr::new("="))).collect()
 }
 

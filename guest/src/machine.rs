@@ -52,7 +52,7 @@ impl Machine {
     /// Boots a fresh guest, and returns once its device is up and `command` is starting.
     ///
     /// The program, arguments, folder and variables set on `command` are used. Of this process's own environment it
-    /// gets only `PATH` and `HOME`.
+    /// gets only `PATH` and `HOME`. [`crate::DISPOSABLE`] is set unless `command` removes it.
     pub fn start(&self, command: &Command) -> Result<(Guest, Streams), Error> {
         let settings = initramfs::settings(&self.config, &self.environment, command)?;
         let initramfs = initramfs::pack(&self.busybox, &self.kernel.modules, &settings).doing("write the initramfs")?;

@@ -4,6 +4,7 @@ mod diff;
 mod doctor;
 mod html;
 mod list;
+mod manual;
 mod profile;
 
 use std::fmt::Display;
@@ -21,6 +22,8 @@ pub enum Command {
     Profile(profile::ProfileCommand),
     Diff(diff::Diff),
     Html(html::Html),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 impl Command {
@@ -32,6 +35,8 @@ impl Command {
             Self::Profile(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Html(command) => command.run(),
+            Self::Completions(command) => command.run(),
+            Self::Man(command) => command.run(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The `verbcheck` command as a user meets it. Run with `cargo test --test cli`.
 
 mod list;
+mod manual;
 mod reports;
 
 use std::ffi::OsStr;

@@ -24,8 +24,9 @@ pub fn softroce(args: &[OsString]) -> Result<ExitCode> {
 pub fn test() -> Result<()> {
     setup::ensure(Purpose::Test)?;
     let kernels = offered_kernels()?;
-    // The root package's only test is the suite, which needs a device.
+    // The root package's default test is the suite, which needs a device, so its others are named.
     run(cargo("test").args(["--workspace", "--exclude", "verbcheck", "--no-fail-fast"]))?;
+    run(cargo("test").args(["--test", "cli", "--test", "acceptance", "--no-fail-fast"]))?;
 
     let reports = target_directory()?.join("reports");
     for kernel in &kernels {

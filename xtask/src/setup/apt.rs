@@ -12,7 +12,7 @@ use crate::process::{read, run};
 const INSTALL: [&str; 4] = ["install", "--yes", "--no-install-recommends", "--no-remove"];
 
 pub fn is_present() -> bool {
-    Path::new("/etc/debian_version").exists() && which::which("apt-get").is_ok()
+    which::which("apt-get").is_ok()
 }
 
 pub fn installed_version(package: &str) -> Option<String> {

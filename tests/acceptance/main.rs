@@ -1,0 +1,6 @@
+//! The suite as people start it on a lab machine, for which a guest stands in. Run with `cargo test --test acceptance`.
+
+mod bad_input;
+mod commands;
+mod lab;
+mod ordinary_user;
