@@ -106,12 +106,18 @@ fn reword_libtest(flag: clap::Arg) -> clap::Arg {
         "list" => flag.help("List the selected cases, and run none"),
         "nocapture" => flag.alias("no-capture").help("The same as --show-output"),
         "show_output" => flag.help("Show every case's result in full, with what it printed"),
-        "format" => flag.help("Print results as libtest does: a line, a character or a JSON event for each case"),
-        "color" => flag.help("When to colour the output"),
-        "test_threads" => {
-            flag.env("VERBCHECK_TEST_THREADS").value_name("N").help("How many cases run at once [default: 2 a CPU]")
-        }
-        "test" | "bench" | "unstable_flags" | "logfile" => flag.hide(true),
+        "format" => flag
+            .help("Print a line, a character or a JSON event for each case, as libtest does")
+            .hide_possible_values(true),
+        "quiet" => flag.help("The same as --format terse").long_help(None),
+        "exact" => flag.help("Match filters against whole names"),
+        "skip" => flag.help("Leave out the cases whose names contain FILTER (may be repeated)"),
+        "color" => flag.help("When to colour the output").hide_possible_values(true),
+        "test_threads" => flag
+            .env("VERBCHECK_TEST_THREADS")
+            .value_name("N")
+            .help("How many cases run at once [default: two for each CPU]"),
+        "test" | "bench" | "unstable_flags" | "logfile" => flag.hide(true).long_help(None),
         _ => flag,
     }
 }
