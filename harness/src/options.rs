@@ -141,6 +141,11 @@ impl RunOptions {
         if self.libtest.ignored || self.libtest.include_ignored { Tier::Full } else { self.tier }
     }
 
+    /// Whether libtest would call the cases of `tier` ignored.
+    pub(crate) fn is_ignored(&self, tier: Tier) -> bool {
+        tier > self.tier
+    }
+
     pub(crate) fn strictness(&self) -> Strictness {
         if self.strict { Strictness::Strict } else { Strictness::Lenient }
     }

@@ -192,7 +192,10 @@ fn contain(body: impl FnOnce()) {
 fn record_panic(panic: &PanicHookInfo) -> Option<()> {
     let mut records = records();
     let record = records.last_mut()?;
-    if !std::mem::replace(&mut record.unwinding, true) {
+    if std::mem::replace(&mut record.unwinding, true) {
+        // If it is no echo but a panic in a destructor, the process is about to abort, and this says why.
+        eprintln!("while the case unwound, it {panic}");
+    } else {
         record.panicked = true;
         record.fail(FailedCheck {
             label: "panic".into(),

@@ -27,7 +27,8 @@ pub fn render(report: &Report) -> String {
         }
         junit.add_test_suite(suite);
     }
-    junit.to_string().expect("XML can be written to memory")
+    // quick-junit takes out control characters, but not these two, which XML forbids as well.
+    junit.to_string().expect("XML can be written to memory").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 fn test_case(case: &CaseResult, strictness: Strictness) -> TestCase {

@@ -1,14 +1,12 @@
 //! Cases that harm the kernel, most of them without saying so. They skip outside a guest of ours.
 
 use std::fs::{self, File};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
 use harness::{check, conformance};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::getppid;
+use nix::unistd::{ForkResult, fork, getppid, setpgid};
 
 fn only_in_guest() {
     if std::env::var_os(guest::DISPOSABLE).is_none() {
@@ -18,12 +16,9 @@ fn only_in_guest() {
 }
 
 /// Distribution kernels cannot be asked for a WARNING, so the log is given the line that one begins with.
-fn warning(function: &str) -> String {
-    format!("<4>WARNING: CPU: 0 PID: 1 at drivers/specimen.c:1 {function}+0x10/0x20\n")
-}
-
 fn warn(function: &str) {
-    fs::write("/dev/kmsg", warning(function)).unwrap();
+    fs::write("/dev/kmsg", format!("<4>WARNING: CPU: 0 PID: 1 at drivers/specimen.c:1 {function}+0x10/0x20\n"))
+        .unwrap();
 }
 
 fn panic_kernel() {
@@ -65,11 +60,15 @@ fn flaky_warning() {
 #[conformance(required)]
 fn late_warning() {
     only_in_guest();
-    let script = r#"echo ready; sleep 0.1; printf %s "$0" > /dev/kmsg"#;
-    let (mut ready, output) = std::io::pipe().unwrap();
-    let _child =
-        Command::new("sh").args(["-c", script, &warning("specimen_late")]).stdout(output).process_group(0).spawn();
-    std::io::Read::read_exact(&mut ready, &mut [0]).unwrap();
+    // SAFETY: a worker has one thread, so its child may do anything.
+    match unsafe { fork() }.unwrap() {
+        // In a group of its own it outlives the worker.
+        ForkResult::Parent { child } => setpgid(child, child).unwrap(),
+        ForkResult::Child => {
+            thread::sleep(Duration::from_millis(100));
+            warn("specimen_late");
+        }
+    }
 }
 
 /// It kills the kernel.

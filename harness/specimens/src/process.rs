@@ -20,7 +20,7 @@ fn crashes() {
 #[conformance(required)]
 fn exits() {
     check::held();
-    let _child = Command::new("sleep").arg("600").spawn();
+    drop(Command::new("sleep").arg("600").spawn());
     std::process::exit(0);
 }
 

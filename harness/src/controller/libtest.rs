@@ -6,15 +6,15 @@ use std::thread::{self, JoinHandle};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use report::text::Account;
-use report::{CaseResult, Tier, Verdict};
+use report::{CaseResult, Verdict};
 
+use crate::RunOptions;
 use crate::registry::Case;
 
-/// Prints `--list`. Cases beyond the default tier are what libtest calls ignored.
-pub fn list(arguments: &Arguments, cases: &[&Case]) {
-    let trial =
-        |case: &&Case| Trial::test(&case.name, || Ok(())).with_ignored_flag(case.declaration.tier == Tier::Full);
-    let _ = libtest_mimic::run(&Arguments { list: true, ..presentation(arguments) }, cases.iter().map(trial).collect());
+/// Prints `--list`.
+pub fn list(options: &RunOptions, cases: &[&Case]) {
+    let arguments = Arguments { list: true, ..presentation(&options.libtest) };
+    let _ = libtest_mimic::run(&arguments, cases.iter().map(|case| Trial::test(&case.name, || Ok(()))).collect());
 }
 
 fn presentation(arguments: &Arguments) -> Arguments {

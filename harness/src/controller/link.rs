@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -19,11 +20,13 @@ use crate::{Error, RunOptions, executor, kernel_error, worker};
 const GLANCE: Duration = Duration::from_millis(100);
 /// A guest that sends nothing for this long, before scaling, has hung.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+/// An executor can be this quiet while it waits for a worker that is stuck in the kernel.
+const USUAL_SILENCE: Duration = Duration::from_secs(25);
 
 /// Where cases run.
 pub enum Venue {
     Here,
-    Guest { machine: Box<guest::Machine>, longest_silence: Duration },
+    Guest { machine: Arc<guest::Machine>, longest_silence: Duration },
 }
 
 /// Why no event came.
@@ -53,8 +56,8 @@ impl Venue {
         let (software, shares) = (options.software.clone(), report_dir.into_iter().collect());
         let machine = guest::Machine::prepare(guest::Config { software, shares, ..Default::default() })?;
         Ok(Self::Guest {
-            machine: Box::new(machine),
-            longest_silence: LONGEST_SILENCE.mul_f64(options.timeout_scale()),
+            machine: Arc::new(machine),
+            longest_silence: LONGEST_SILENCE.mul_f64(options.timeout_scale()).max(USUAL_SILENCE),
         })
     }
 
@@ -75,7 +78,7 @@ impl Venue {
                 let mut command = Command::new(std::env::current_exe()?);
                 let log_level = std::env::var_os(worker::LOG_LEVEL).map(|level| (worker::LOG_LEVEL, level));
                 command.arg(executor::ARGUMENT).envs(log_level);
-                let (guest, guest::Streams { stdin, stdout, mut stderr }) = machine.start(&command)?;
+                let (guest, guest::Streams { stdin, stdout, mut stderr }) = boot(machine.clone(), command)?;
                 let complaints = thread::spawn(move || {
                     let mut text = Vec::new();
                     let _ = stderr.read_to_end(&mut text);
@@ -87,13 +90,25 @@ impl Venue {
     }
 }
 
+/// A boot can take minutes, so Ctrl-C does not wait for it. That QEMU then dies with this process.
+fn boot(machine: Arc<guest::Machine>, command: Command) -> Result<(guest::Guest, guest::Streams), Error> {
+    let booting = thread::spawn(move || machine.start(&command));
+    while !booting.is_finished() {
+        interrupt::check()?;
+        thread::sleep(GLANCE / 4);
+    }
+    Ok(booting.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
+}
+
 impl Link {
     fn new(orders: impl Write + 'static, events: impl Read + Send + 'static, host: Host) -> Self {
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || {
             let mut inbox = Inbox::new(events);
             while let Ok(Some(events)) = inbox.receive() {
-                events.into_iter().for_each(|event| _ = sender.send(event));
+                if events.into_iter().any(|event| sender.send(event).is_err()) {
+                    break;
+                }
             }
         });
         Self { orders: Box::new(orders), events: receiver, host: Some(host) }
@@ -151,8 +166,8 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        // The end of its orders makes an executor kill its workers.
-        self.orders = Box::new(io::sink());
+        // The end of either stream makes an executor kill its workers. While it probes, it heeds only the second.
+        (self.orders, self.events) = (Box::new(io::sink()), mpsc::channel().1);
         if let Some(Host::Thread(thread)) = self.host.take() {
             let _ = thread.join();
         }

@@ -48,10 +48,7 @@ pub enum Launcher {
 impl Launcher {
     fn words(self) -> Vec<String> {
         let Self::Program(subcommand) = self else { return ["cargo", "test", "--"].map(String::from).into() };
-        let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
-        let nearby =
-            std::env::current_dir().ok().and_then(|here| Some(Path::new(".").join(program.strip_prefix(here).ok()?)));
-        let program = nearby.unwrap_or(program).display().to_string();
+        let program = nearby(std::env::args_os().next().unwrap_or_default().into()).display().to_string();
         std::iter::once(program).chain(subcommand.iter().map(|word| word.to_string())).collect()
     }
 }
@@ -61,7 +58,7 @@ pub fn run(options: &RunOptions, launcher: Launcher) -> Result<Status, Error> {
     let earlier = options.rerun_failed.as_deref().map(Report::load).transpose()?;
     let matching = select::matching(catalogue(), options, earlier.as_ref());
     if options.libtest.list {
-        libtest::list(&options.libtest, &matching);
+        libtest::list(options, &matching);
         return Ok(Status::AsExpected);
     }
     // `cargo bench --all-targets` starts the suite like this, and libtest runs no tests then.
@@ -75,10 +72,12 @@ pub fn run(options: &RunOptions, launcher: Launcher) -> Result<Status, Error> {
     let selected = select::at_tier(catalogue(), matching, options, tier)?;
     let mut controller = Controller::new(options, launcher, selected, tier)?;
 
-    let venue = Venue::prepare(options, controller.report_dir.clone())?;
     let turn = (nextest::is_driving() && !options.guest).then(Turn::shared).transpose()?;
     interrupt::catch()?;
-    let report = controller.conduct(Session::new(venue, options), turn)?;
+    let report = match controller.conduct(turn) {
+        Err(_) if interrupt::check().is_err() && !options.resume => controller.nothing_run(),
+        report => report?,
+    };
     controller.conclude(report)
 }
 
@@ -109,20 +108,21 @@ impl<'a> Controller<'a> {
         let named_profile = options.device.wanted_profile().map(Profile::open).transpose()?;
         named_profile.iter().try_for_each(check_profile)?;
         let replay = usable("--replay", &options.replay, |path| File::open(path).map(drop))?;
-        let resumed = options.report.as_deref().filter(|_| options.resume).map(Recovered::load).transpose()?;
-        let report_dir = usable("--report", &options.report, |path| fs::create_dir_all(path))?;
+        // nextest's processes would overwrite each other's reports.
+        let own_folder = if nextest::is_driving() { selected[0].name.as_str() } else { "" };
+        let report = options.report.as_ref().map(|folder| folder.join(own_folder));
+        let resumed = report.as_deref().filter(|_| options.resume).map(Recovered::load).transpose()?;
+        let report_dir = usable("--report", &report, |path| fs::create_dir_all(path))?;
         let (console, start) = (Console::new(options), Instant::now());
         Ok(Self { options, launcher, selected, tier, report_dir, replay, named_profile, resumed, console, start })
     }
 
-    fn conduct(&mut self, mut session: Session, turn: Option<Turn>) -> Result<Report, Error> {
+    fn conduct(&mut self, turn: Option<Turn>) -> Result<Report, Error> {
+        let mut session = Session::new(Venue::prepare(self.options, self.report_dir.clone())?, self.options);
         if self.options.guest {
             self.console.status("booting the guest");
         }
-        let site = match session.open() {
-            Err(_) if interrupt::check().is_err() && self.resumed.is_none() => return Ok(self.nothing_run()),
-            site => site?,
-        };
+        let site = session.open()?;
         let setting = self.setting(&site)?;
         self.console.header(&environment::header(&setting));
         environment::caveats(&site, &setting).iter().for_each(|caveat| self.console.announce(caveat));
@@ -144,7 +144,9 @@ impl<'a> Controller<'a> {
         drop(session);
         let has_had_enough = ledger.has_had_enough();
         let mut report = ledger.close(&self.selected);
-        report.remarks.extend(has_had_enough.then(|| "--fail-fast ended the run at its first failure".into()));
+        let was_cut_short =
+            has_had_enough && (self.options.repeat > 1 || report.tally().contains_key(&Verdict::NotRun));
+        report.remarks.extend(was_cut_short.then(|| "--fail-fast ended the run at its first failure".into()));
         report.remarks.extend(ran.err().map(|error| error.to_string()));
         Ok(report)
     }
@@ -217,11 +219,17 @@ impl<'a> Controller<'a> {
             (false, true) => Status::Untested,
             (false, false) => Status::AsExpected,
         };
-        let page = self.options.report.as_deref().filter(|_| saved.is_ok()).map(Report::page);
+        let page = self.report_dir.as_deref().filter(|_| saved.is_ok()).map(|folder| nearby(Report::page(folder)));
         self.console.summary(&report, status, page.as_deref());
         saved?;
         if status == Status::Untested { Err(Error::AllSkipped) } else { Ok(status) }
     }
+}
+
+/// `path` in its short form, if it is below the current folder.
+fn nearby(path: PathBuf) -> PathBuf {
+    let below = std::env::current_dir().ok().and_then(|here| Some(Path::new(".").join(path.strip_prefix(here).ok()?)));
+    below.unwrap_or(path)
 }
 
 fn check_profile(profile: &Profile) -> Result<(), introspection::ProfileError> {

@@ -16,7 +16,7 @@ pub fn matching<'a>(cases: &'a [Case], options: &RunOptions, failed: Option<&Rep
     let is_wanted = |case: &&Case| {
         (options.filters().next().is_none() || options.filters().any(|filter| matches(options, filter, case)))
             && !options.libtest.skip.iter().any(|filter| matches(options, filter, case))
-            && (!options.libtest.ignored || case.declaration.tier == Tier::Full)
+            && (!options.libtest.ignored || options.is_ignored(case.declaration.tier))
             && failed.as_ref().is_none_or(|failed| failed.contains(case.name.as_str()))
     };
     cases.iter().filter(is_wanted).collect()
