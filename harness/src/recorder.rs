@@ -29,6 +29,7 @@ pub struct Summary {
     pub checks: u64,
     pub skipped: Option<String>,
     pub panicked: bool,
+    pub verbs: Vec<String>,
 }
 
 #[derive(Default)]
@@ -147,7 +148,8 @@ pub fn run_case(sink: fn(Entry), body: impl FnOnce()) -> Summary {
     CHECKS.store(0, Ordering::Relaxed);
     let record = run(Record { sink: Some(sink), ..Record::default() }, body);
     record.failures.into_iter().filter(|check| check.times > 1).map(Entry::Failed).for_each(sink);
-    Summary { checks: CHECKS.load(Ordering::Relaxed), skipped: record.skipped, panicked: record.panicked }
+    let verbs = verbs::take_called().into_iter().map(String::from).collect();
+    Summary { checks: CHECKS.load(Ordering::Relaxed), skipped: record.skipped, panicked: record.panicked, verbs }
 }
 
 pub fn capture(body: impl FnOnce()) -> Vec<FailedCheck> {

@@ -58,6 +58,8 @@ pub fn serve() -> io::Result<()> {
 fn run(variant: usize) {
     RUNNING.store(variant, Ordering::Relaxed);
     let (variant, start) = (&VARIANTS[variant], Instant::now());
+    // The probe's calls are not the case's.
+    verbs::take_called();
     let summary = recorder::run_case(
         |entry| reply(Reply::Recorded(entry)),
         || {

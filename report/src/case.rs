@@ -135,6 +135,9 @@ pub struct Outcome {
     pub ending: Ending,
     /// How many checks were made, held or not.
     pub checks: u64,
+    /// The verbs that it called.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub verbs: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed_checks: Vec<FailedCheck>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

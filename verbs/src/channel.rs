@@ -8,6 +8,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rdma_sys as sys;
 
+use crate::calls::noted;
 use crate::error::{self, Result};
 use crate::handle::{Owned, handle};
 use crate::{Context, Cq};
@@ -106,6 +107,6 @@ impl CqEvent {
 impl Drop for CqEvent {
     fn drop(&mut self) {
         // SAFETY: a CQ is not freed while it has unacknowledged events.
-        unsafe { sys::ibv_ack_cq_events(self.cq, self.count) }
+        unsafe { noted!(sys::ibv_ack_cq_events(self.cq, self.count)) }
     }
 }

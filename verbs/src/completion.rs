@@ -2,6 +2,7 @@
 
 use rdma_sys as sys;
 
+use crate::calls::noted;
 use crate::error::{self, Error, Result};
 use crate::handle::poisoned;
 use crate::{Cq, Errno, WcFields, WcFlags, WcOpcode, WcStatus, inlines};
@@ -76,7 +77,8 @@ impl Cq {
         let fields = self.fields.expect("only an extended CQ has ibv_start_poll");
         let mut attr = sys::ibv_poll_cq_attr { comp_mask: 0 };
         // SAFETY: the CQ is alive and was made as an extended one.
-        let found = found("ibv_start_poll", unsafe { inlines::ibv_start_poll(self.owned.raw().cast(), &mut attr) })?;
+        let found =
+            found("ibv_start_poll", unsafe { noted!(inlines::ibv_start_poll(self.owned.raw().cast(), &mut attr)) })?;
         Ok(found.then(|| Batch { cq: self, fields }))
     }
 
@@ -112,7 +114,7 @@ impl Batch<'_> {
     /// `ibv_next_poll`: whether there is another completion to read.
     pub fn advance(&mut self) -> Result<bool> {
         // SAFETY: a batch is open on this CQ.
-        found("ibv_next_poll", unsafe { inlines::ibv_next_poll(self.raw()) })
+        found("ibv_next_poll", unsafe { noted!(inlines::ibv_next_poll(self.raw())) })
     }
 
     /// The current completion, with the fields that the CQ was asked for and that its status and opcode define.
@@ -122,21 +124,22 @@ impl Batch<'_> {
             ($($field:ident: $place:ident = $reader:ident $(=> $convert:expr)?;)*) => {$(
                 if self.fields.contains(WcFields::$field) {
                     // SAFETY: a batch is open on this CQ, which was made with this field.
-                    wc.$place = $($convert)?(unsafe { inlines::$reader(cq) });
+                    wc.$place = $($convert)?(unsafe { noted!(inlines::$reader(cq)) });
                 }
             )*};
         }
         // SAFETY: a batch is open on this CQ, and every extended CQ has these fields.
         unsafe {
             (wc.wr_id, wc.status, wc.vendor_err) =
-                ((*cq).wr_id, WcStatus::from_raw((*cq).status), inlines::ibv_wc_read_vendor_err(cq))
+                ((*cq).wr_id, WcStatus::from_raw((*cq).status), noted!(inlines::ibv_wc_read_vendor_err(cq)))
         };
         read! { QP_NUM: qp_num = ibv_wc_read_qp_num; }
         if wc.status != WcStatus::Success {
             return wc;
         }
         // SAFETY: as above.
-        let (opcode, flags) = unsafe { (inlines::ibv_wc_read_opcode(cq), inlines::ibv_wc_read_wc_flags(cq)) };
+        let (opcode, flags) =
+            unsafe { (noted!(inlines::ibv_wc_read_opcode(cq)), noted!(inlines::ibv_wc_read_wc_flags(cq))) };
         (wc.opcode, wc.wc_flags) = (WcOpcode::from_raw(opcode), WcFlags::from_bits_retain(flags));
         read! {
             BYTE_LEN: byte_len = ibv_wc_read_byte_len;
@@ -160,6 +163,6 @@ impl Batch<'_> {
 impl Drop for Batch<'_> {
     fn drop(&mut self) {
         // SAFETY: a batch is open on this CQ.
-        unsafe { inlines::ibv_end_poll(self.raw()) }
+        unsafe { noted!(inlines::ibv_end_poll(self.raw())) }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rdma_sys as sys;
 
 use crate::attributes::text;
+use crate::calls::noted;
 use crate::error::{self, Error, Result};
 use crate::handle::{Owned, handle, poisoned, zeroed};
 use crate::{DeviceAttr, Errno, Gid, GidEntry, NodeType, PortAttr, Transport, inlines};
@@ -59,19 +60,19 @@ impl Device {
     /// From `ibv_get_device_name`.
     pub fn name(&self) -> String {
         // SAFETY: the device is alive, and its name is a C string inside it.
-        unsafe { std::ffi::CStr::from_ptr(sys::ibv_get_device_name(self.raw())) }.to_string_lossy().into_owned()
+        unsafe { std::ffi::CStr::from_ptr(noted!(sys::ibv_get_device_name(self.raw()))) }.to_string_lossy().into_owned()
     }
 
     /// From `ibv_get_device_guid`, in host order.
     pub fn guid(&self) -> u64 {
         // SAFETY: the device is alive.
-        u64::from_be(unsafe { sys::ibv_get_device_guid(self.raw()) })
+        u64::from_be(unsafe { noted!(sys::ibv_get_device_guid(self.raw())) })
     }
 
     /// The kernel's index of the device, where it has one.
     pub fn index(&self) -> Option<u32> {
         // SAFETY: the device is alive.
-        u32::try_from(unsafe { sys::ibv_get_device_index(self.raw()) }).ok()
+        u32::try_from(unsafe { noted!(sys::ibv_get_device_index(self.raw())) }).ok()
     }
 
     pub fn transport(&self) -> Transport {
@@ -126,12 +127,23 @@ impl Context {
 
     /// The classic attributes as `ibv_query_device_ex` gives them, when asked with this `comp_mask`.
     pub fn query_device_ex(&self, comp_mask: u32) -> Result<DeviceAttr> {
+        Ok((&self.raw_device_ex(comp_mask)?.orig_attr).into())
+    }
+
+    /// Whether the kernel driver has atomic write. A provider may accept the operation without it.
+    pub fn advertises_atomic_write(&self) -> Result<bool> {
+        /// From the kernel's `ib_user_verbs.h`; libibverbs passes it on without naming it.
+        const IB_UVERBS_DEVICE_ATOMIC_WRITE: u64 = 1 << 40;
+        Ok(self.raw_device_ex(0)?.device_cap_flags_ex & IB_UVERBS_DEVICE_ATOMIC_WRITE != 0)
+    }
+
+    fn raw_device_ex(&self, comp_mask: u32) -> Result<sys::ibv_device_attr_ex> {
         let input = sys::ibv_query_device_ex_input { comp_mask };
         let mut attr: sys::ibv_device_attr_ex = poisoned();
         // SAFETY: the context is alive, and both structs outlive the call.
         let query = || unsafe { inlines::ibv_query_device_ex(self.owned.raw(), &input, &mut attr) };
         error::status("ibv_query_device_ex", query)?;
-        Ok((&attr.orig_attr).into())
+        Ok(attr)
     }
 
     pub fn query_port(&self, port: u8) -> Result<PortAttr> {
@@ -161,7 +173,7 @@ impl Context {
     pub fn query_gid_table(&self, room: usize) -> Result<Vec<GidEntry>> {
         let mut entries: Vec<sys::ibv_gid_entry> = (0..room).map(|_| zeroed()).collect();
         // SAFETY: the context is alive, and `entries` has `room` elements.
-        let filled = unsafe { inlines::ibv_query_gid_table(self.owned.raw(), entries.as_mut_ptr(), room, 0) };
+        let filled = unsafe { noted!(inlines::ibv_query_gid_table(self.owned.raw(), entries.as_mut_ptr(), room, 0)) };
         let code = Errno(-filled as i32);
         let filled = usize::try_from(filled).map_err(|_| Error::new("ibv_query_gid_table", code, code))?;
         Ok(entries.iter().take(filled).map(GidEntry::from).collect())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rdma_sys as sys;
 
+use crate::calls::noted;
 use crate::error::{self, Result};
 use crate::handle::{Owned, handle, zeroed};
 use crate::{Channel, Context, CqFlags, WcFields, inlines};
@@ -80,7 +81,8 @@ impl Context {
         init.fields = WcFields::from_bits_retain(attr.wc_flags as u32);
         let extended = raw?.as_ptr();
         // SAFETY: the function only casts.
-        let raw = NonNull::new(unsafe { inlines::ibv_cq_ex_to_cq(extended) }).expect("a cast keeps the address");
+        let raw =
+            NonNull::new(unsafe { noted!(inlines::ibv_cq_ex_to_cq(extended)) }).expect("a cast keeps the address");
         Ok(self.adopt_cq(raw, init, Some(asked)))
     }
 

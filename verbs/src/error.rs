@@ -56,7 +56,8 @@ pub struct Error {
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-fn with_errno<T>(call: impl FnOnce() -> T) -> (T, Errno) {
+fn with_errno<T>(verb: &'static str, call: impl FnOnce() -> T) -> (T, Errno) {
+    crate::calls::note(verb);
     nix::errno::Errno::clear();
     let result = call();
     (result, Errno::last())
@@ -71,7 +72,7 @@ impl Error {
 
 /// Calls a verb that returns 0 or an error number.
 pub(crate) fn status(verb: &'static str, call: impl FnOnce() -> c_int) -> Result<()> {
-    match with_errno(call) {
+    match with_errno(verb, call) {
         (0, _) => Ok(()),
         (code, errno) => Err(Error::new(verb, Errno(code), errno)),
     }
@@ -79,13 +80,13 @@ pub(crate) fn status(verb: &'static str, call: impl FnOnce() -> c_int) -> Result
 
 /// Calls a verb that returns a count, or a negative number and sets `errno`.
 pub(crate) fn count(verb: &'static str, call: impl FnOnce() -> c_int) -> Result<usize> {
-    let (returned, errno) = with_errno(call);
+    let (returned, errno) = with_errno(verb, call);
     usize::try_from(returned).map_err(|_| Error::new(verb, errno, errno))
 }
 
 /// Calls a verb that returns NULL and sets `errno`.
 pub(crate) fn pointer<T>(verb: &'static str, call: impl FnOnce() -> *mut T) -> Result<NonNull<T>> {
-    let (returned, errno) = with_errno(call);
+    let (returned, errno) = with_errno(verb, call);
     NonNull::new(returned).ok_or_else(|| Error::new(verb, errno, errno))
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rdma_sys as sys;
 
+use crate::calls::noted;
 use crate::channel::{is_readable, make_nonblocking};
 use crate::error::{self, Result};
 use crate::{Context, Cq, EventType, Qp, Srq};
@@ -61,7 +62,7 @@ impl AsyncEvent {
 impl Drop for AsyncEvent {
     fn drop(&mut self) {
         // SAFETY: the layouts match, and an object is not freed while it has unacknowledged events.
-        unsafe { sys::ibv_ack_async_event((&raw mut self.0).cast()) }
+        unsafe { noted!(sys::ibv_ack_async_event((&raw mut self.0).cast())) }
     }
 }
 

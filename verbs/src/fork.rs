@@ -17,5 +17,6 @@ pub fn fork_status() -> Option<ForkStatus> {
     let symbol = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"ibv_is_fork_initialized".as_ptr()) };
     // SAFETY: the symbol is NULL, or a function without arguments that returns an enum.
     let query = unsafe { std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> u32>>(symbol) };
+    crate::calls::note("ibv_is_fork_initialized");
     query.map(|query| ForkStatus::from_raw(query()))
 }

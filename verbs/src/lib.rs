@@ -7,6 +7,7 @@
 
 mod ah;
 mod attributes;
+mod calls;
 mod channel;
 mod completion;
 mod context;
@@ -33,6 +34,7 @@ mod srq;
 
 pub use ah::{Ah, AhAttr, GRH_BYTES, GlobalRoute};
 pub use attributes::{DeviceAttr, Gid, GidEntry, PortAttr};
+pub use calls::take_called;
 pub use channel::{Channel, CqEvent};
 pub use completion::{Batch, Completion};
 pub use context::{Context, Device, devices, devices_uncounted};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rdma_sys as sys;
 
+use crate::calls::noted;
 use crate::error::{self, Result};
 use crate::handle::{Owned, handle};
 use crate::pd::in_pd;
@@ -37,7 +38,7 @@ impl BindInfo {
 /// `ibv_inc_rkey`: the key with its low byte, the consumer's part, counted up.
 pub fn next_rkey(rkey: u32) -> u32 {
     // SAFETY: the function only computes.
-    unsafe { inlines::ibv_inc_rkey(rkey) }
+    unsafe { noted!(inlines::ibv_inc_rkey(rkey)) }
 }
 
 impl Pd {

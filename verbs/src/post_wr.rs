@@ -2,10 +2,10 @@
 
 use rdma_sys as sys;
 
+use crate::calls::noted;
 use crate::error::{self, Result};
-use crate::inlines::*;
 use crate::post::spoil;
-use crate::{Qp, SendFlags, SendOp, SendOps, SendWr, Setter, Sge};
+use crate::{Qp, SendFlags, SendOp, SendOps, SendWr, Setter, Sge, built_with_atomic_write, inlines};
 
 impl Qp {
     /// Builds the requests between `ibv_wr_start` and `ibv_wr_complete`.
@@ -13,14 +13,14 @@ impl Qp {
     pub fn post_wr(&self, batch: &[SendWr]) -> Result<()> {
         let qp = self.build(batch);
         // SAFETY: `build` opened a batch.
-        error::status("ibv_wr_complete", || unsafe { ibv_wr_complete(qp) })
+        error::status("ibv_wr_complete", || unsafe { inlines::ibv_wr_complete(qp) })
     }
 
     /// Builds the requests, and discards them with `ibv_wr_abort`.
     #[track_caller]
     pub fn abort_wr(&self, batch: &[SendWr]) {
         // SAFETY: `build` opens a batch.
-        unsafe { ibv_wr_abort(self.build(batch)) }
+        unsafe { noted!(inlines::ibv_wr_abort(self.build(batch))) }
     }
 
     #[track_caller]
@@ -30,11 +30,11 @@ impl Qp {
         assert!(self.send_ops.contains(needed), "the QP was made without {}", needed - self.send_ops);
         assert!(built_with_atomic_write() || !needed.contains(SendOps::ATOMIC_WRITE), "built without atomic write");
         // SAFETY: the QP is alive.
-        let qp = unsafe { sys::ibv_qp_to_qp_ex(self.owned.raw()) };
+        let qp = unsafe { noted!(sys::ibv_qp_to_qp_ex(self.owned.raw())) };
         assert!(!qp.is_null(), "ibv_qp_to_qp_ex returned NULL");
         // SAFETY: `qp` is a live extended QP, made with every operation of the batch.
         unsafe {
-            ibv_wr_start(qp);
+            noted!(inlines::ibv_wr_start(qp));
             for wr in batch {
                 add(qp, wr);
             }
@@ -50,23 +50,29 @@ unsafe fn add(qp: *mut sys::ibv_qp_ex, wr: &SendWr) {
     unsafe {
         ((*qp).wr_id, (*qp).wr_flags) = (wr.wr_id, wr.flags.bits());
         match &wr.op {
-            SendOp::Send => ibv_wr_send(qp),
-            SendOp::SendWithImm { imm } => ibv_wr_send_imm(qp, imm.to_be()),
-            SendOp::SendWithInv { rkey } => ibv_wr_send_inv(qp, *rkey),
-            SendOp::Write { to } => ibv_wr_rdma_write(qp, to.rkey, to.addr),
-            SendOp::WriteWithImm { to, imm } => ibv_wr_rdma_write_imm(qp, to.rkey, to.addr, imm.to_be()),
-            SendOp::Read { from } => ibv_wr_rdma_read(qp, from.rkey, from.addr),
-            SendOp::FetchAdd { at, add } => ibv_wr_atomic_fetch_add(qp, at.rkey, at.addr, *add),
-            SendOp::CompareSwap { at, compare, swap } => ibv_wr_atomic_cmp_swp(qp, at.rkey, at.addr, *compare, *swap),
+            SendOp::Send => noted!(inlines::ibv_wr_send(qp)),
+            SendOp::SendWithImm { imm } => noted!(inlines::ibv_wr_send_imm(qp, imm.to_be())),
+            SendOp::SendWithInv { rkey } => noted!(inlines::ibv_wr_send_inv(qp, *rkey)),
+            SendOp::Write { to } => noted!(inlines::ibv_wr_rdma_write(qp, to.rkey, to.addr)),
+            SendOp::WriteWithImm { to, imm } => {
+                noted!(inlines::ibv_wr_rdma_write_imm(qp, to.rkey, to.addr, imm.to_be()))
+            }
+            SendOp::Read { from } => noted!(inlines::ibv_wr_rdma_read(qp, from.rkey, from.addr)),
+            SendOp::FetchAdd { at, add } => noted!(inlines::ibv_wr_atomic_fetch_add(qp, at.rkey, at.addr, *add)),
+            SendOp::CompareSwap { at, compare, swap } => {
+                noted!(inlines::ibv_wr_atomic_cmp_swp(qp, at.rkey, at.addr, *compare, *swap))
+            }
             // These three take no data setter.
             SendOp::AtomicWrite { to, value } => {
-                return ibv_wr_atomic_write(qp, to.rkey, to.addr, value.as_ptr().cast());
+                return noted!(inlines::ibv_wr_atomic_write(qp, to.rkey, to.addr, value.as_ptr().cast()));
             }
-            SendOp::LocalInv { rkey } => return ibv_wr_local_inv(qp, *rkey),
-            SendOp::Bind { mw, rkey, info } => return ibv_wr_bind_mw(qp, mw.owned.raw(), *rkey, &info.raw_for(mw)),
+            SendOp::LocalInv { rkey } => return noted!(inlines::ibv_wr_local_inv(qp, *rkey)),
+            SendOp::Bind { mw, rkey, info } => {
+                return noted!(inlines::ibv_wr_bind_mw(qp, mw.owned.raw(), *rkey, &info.raw_for(mw)));
+            }
         }
         if let Some(to) = &wr.to {
-            ibv_wr_set_ud_addr(qp, to.ah.owned.raw(), to.qp_num, to.qkey);
+            noted!(inlines::ibv_wr_set_ud_addr(qp, to.ah.owned.raw(), to.qp_num, to.qkey));
         }
         set_data(qp, wr);
     }
@@ -80,17 +86,17 @@ unsafe fn set_data(qp: *mut sys::ibv_qp_ex, wr: &SendWr) {
     // SAFETY: by the caller's promise. Each list outlives its call.
     unsafe {
         match (single, inline) {
-            (Some(sge), false) => ibv_wr_set_sge(qp, sge.lkey, sge.addr, sge.length),
-            (Some(sge), true) => ibv_wr_set_inline_data(qp, sge.addr as *mut _, sge.length as usize),
+            (Some(sge), false) => noted!(inlines::ibv_wr_set_sge(qp, sge.lkey, sge.addr, sge.length)),
+            (Some(sge), true) => noted!(inlines::ibv_wr_set_inline_data(qp, sge.addr as *mut _, sge.length as usize)),
             (None, false) => {
                 let mut list: Vec<_> = wr.sges.iter().map(Sge::raw).collect();
-                ibv_wr_set_sge_list(qp, list.len(), list.as_ptr());
+                noted!(inlines::ibv_wr_set_sge_list(qp, list.len(), list.as_ptr()));
                 spoil(&mut list);
             }
             (None, true) => {
                 let piece = |sge: &Sge| sys::ibv_data_buf { addr: sge.addr as *mut _, length: sge.length as usize };
                 let list: Vec<_> = wr.sges.iter().map(piece).collect();
-                ibv_wr_set_inline_data_list(qp, list.len(), list.as_ptr());
+                noted!(inlines::ibv_wr_set_inline_data_list(qp, list.len(), list.as_ptr()));
             }
         }
     }

@@ -225,7 +225,7 @@ fn atomic_write_keeps_its_order() {
     let rc = Setup::of(Rc).posting(Wr).connect();
     let (seen, word) = rc.buffers(Op::Read, 8);
     let chain = rc.local.post_chain([write(rc.local.buffer(8), &word), atomic_write(&word, 77), read(&seen, &word)]);
-    chain.iter().for_each(Posted::completes);
+    chain.iter().for_each(|sent| sent.completes());
     seen.holds_word(77);
     word.holds_word(77);
 }

@@ -70,7 +70,7 @@ fn requests_behind_a_remote_error_are_flushed(
         chain[3].sent.fails_with(WrFlushErr);
         waiting.fails_with(WrFlushErr);
     });
-    chain[1..].iter().for_each(InFlight::changed_nothing);
+    chain[1..].iter().for_each(|flight| flight.changed_nothing());
 }
 
 /// A READ that fails locally breaks the requester alone, and what is behind it is flushed.
@@ -102,7 +102,7 @@ fn local_error_on_a_send_breaks_only_the_requester(rc: Pair, #[values(Op::Send, 
     step("behind", || chain[1].sent.fails_with(WrFlushErr));
     rc.local.is_in(QpState::Error);
     rc.remote.is_in(QpState::Rts);
-    chain.iter().for_each(InFlight::changed_nothing);
+    chain.iter().for_each(|flight| flight.changed_nothing());
 }
 
 /// An invalid request breaks both ends: each flushes its receives, and whatever is posted later.

@@ -33,7 +33,7 @@ fn later_write_wins(#[values(Rc, Uc)] transport: QpType) {
     let size = 4 * mtu();
     let (long, short, target) = (pair.local.buffer(size), pair.local.buffer(16), pair.remote.buffer(size));
     let writes = pair.local.post_chain([write(&long, &target), write(&short, target.slice(size - 16, 16))]);
-    writes.iter().for_each(Posted::completes);
+    writes.iter().for_each(|sent| sent.completes());
     pair.works();
     target.holds(&[long.resized(size - 16).bytes(), short.bytes()].concat());
 }
@@ -45,7 +45,7 @@ fn fetch_sees_the_write_before_it(rc: Pair, #[values(Op::Read, Op::FetchAdd)] op
     let (source, target, seen) = (rc.local.buffer(size), rc.remote.buffer(size), rc.local.buffer(8));
     let last_word = target.slice(size - 8, 8);
     let fetch = if op == Op::Read { read(&seen, last_word) } else { fetch_add(&seen, last_word, 0) };
-    rc.local.post_chain([write(&source, &target), fetch]).iter().for_each(Posted::completes);
+    rc.local.post_chain([write(&source, &target), fetch]).iter().for_each(|sent| sent.completes());
     seen.holds(&source.slice(size - 8, 8).bytes());
     target.holds(&source.bytes());
 }

@@ -95,13 +95,13 @@ fn requests_behind_an_rnr_wait_run_once(#[values(Classic, Wr)] api: PostApi) {
     let behind =
         [gathered, rc.transfer(Op::Read, 2 * mtu() + 1), rc.transfer(Op::FetchAdd, 8), rc.transfer(Op::CompareSwap, 8)];
     let behind = Transfer::post_all(behind);
-    ahead.iter().for_each(InFlight::succeeds);
+    ahead.iter().for_each(|flight| flight.succeeds());
     blocked.stays_pending();
-    behind.iter().for_each(InFlight::changed_nothing);
+    behind.iter().for_each(|flight| flight.changed_nothing());
 
     rc.remote.recv(into).gets(&blocked);
     blocked.completes();
-    behind.iter().for_each(InFlight::succeeds);
+    behind.iter().for_each(|flight| flight.succeeds());
 }
 
 /// On UC a message that finds no receive is dropped, and both ends go on.
@@ -118,8 +118,8 @@ fn unreliable_message_without_a_receive_is_dropped(
     lost.completes();
 
     // The marker needs no receive, and shows that the lost message has come and gone.
-    uc.transfer(Op::Write, 8).succeeds();
-    uc.transfer(op, size.bytes()).succeeds();
+    step("marker", || uc.transfer(Op::Write, 8).succeeds());
+    step("next", || uc.transfer(op, size.bytes()).succeeds());
     uc.remote.is_in(QpState::Rts);
 }
 
@@ -155,7 +155,7 @@ fn retries_wait_for_the_timeout(#[values(0, 2)] retries: u8) {
 }
 
 /// A `retry_cnt` of 7 means seven retries: only `rnr_retry` has an endless value.
-#[conformance(required)]
+#[conformance(convention)]
 fn retry_count_of_seven_is_finite() {
     let rc = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (10, 7)).connect();
     rc.remote.move_to(QpState::Reset);
@@ -184,7 +184,7 @@ fn lost_requests_are_sent_again(#[values(Op::Send, Op::Write, Op::Read, Op::Fetc
     chain[0].sent.stays_pending();
 
     rc.remote.bring_to(QpState::Rts);
-    chain.iter().for_each(InFlight::succeeds);
+    chain.iter().for_each(|flight| flight.succeeds());
 }
 
 /// A request that comes again because its acknowledgement was lost takes effect only once.

@@ -109,10 +109,10 @@ fn queue_can_be_kept_full(#[values(Op::Read, Op::Write)] op: Op, #[values(Classi
 
     let mut flights: std::collections::VecDeque<_> = Transfer::post_all((0..room).map(transfer)).into();
     for turn in room..5 * room {
-        flights.pop_front().inspect(InFlight::succeeds);
+        flights.pop_front().inspect(|flight| flight.succeeds());
         flights.push_back(transfer(turn).post());
     }
-    flights.iter().for_each(InFlight::succeeds);
+    flights.iter().for_each(|flight| flight.succeeds());
 }
 
 /// `ibv_post_send` and `ibv_wr_*` can take turns on one QP.

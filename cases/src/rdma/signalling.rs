@@ -45,7 +45,7 @@ fn signalled_completion_frees_earlier_slots(
             let transfer = pair.transfer_between(flow.op(), near.slice(8 * slot, 8), far.slice(8 * slot, 8));
             if slot + 1 < room { transfer.with(Request::unsignalled) } else { transfer }
         }));
-        chain.iter().rev().for_each(InFlight::succeeds);
+        chain.iter().rev().for_each(|flight| flight.succeeds());
     }
 }
 

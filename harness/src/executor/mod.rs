@@ -171,7 +171,7 @@ impl Executor {
                     self.tell(&Event::Progress { variant: busy.job.variant, text })?;
                 }
                 Reply::Done { summary, time } => {
-                    outcome.checks = summary.checks;
+                    (outcome.checks, outcome.verbs) = (summary.checks, summary.verbs);
                     outcome.ending = summary.skipped.map_or(Ending::Finished, |reason| Ending::Skipped { reason });
                     let worker = self.finish(busy, time)?;
                     self.idle.extend((!summary.panicked).then_some(worker));

@@ -27,7 +27,11 @@ pub(super) fn features(context: &Context) -> verbs::Result<Features> {
         Feature::Uc => is_implemented(pd.create_qp(&qp(QpType::Uc))),
         Feature::Ud => is_implemented(pd.create_qp(&qp(QpType::Ud))),
         Feature::Atomics => attr.atomic_cap != AtomicCap::None,
-        Feature::AtomicWrite => verbs::built_with_atomic_write() && posts(SendOps::ATOMIC_WRITE),
+        Feature::AtomicWrite => {
+            verbs::built_with_atomic_write()
+                && context.advertises_atomic_write() == Ok(true)
+                && posts(SendOps::ATOMIC_WRITE)
+        }
         Feature::Srq => attr.max_srq > 0,
         Feature::SrqResize => advertises(DeviceCaps::SRQ_RESIZE),
         Feature::CqResize => is_implemented(context.create_cq(&CqInit::sized(2)).and_then(|cq| cq.resize(16))),
