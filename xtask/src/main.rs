@@ -1,5 +1,6 @@
 //! Set-up and chores. It links no RDMA library, so that it builds on a bare machine.
 
+mod coverage;
 mod dist;
 mod in_guest;
 mod portability;
@@ -33,6 +34,11 @@ enum Task {
     },
     /// Run any command in a SoftRoCE guest
     Guest(in_guest::Args),
+    /// Write docs/coverage.md from a report
+    Coverage {
+        /// A report.json, or its folder
+        report: std::path::PathBuf,
+    },
     /// Build a tarball and a .deb in target/dist that run on old distributions
     Dist,
     /// Check that the project compiles with an old and a new libclang, and for aarch64
@@ -46,6 +52,7 @@ impl Task {
             Self::Guest(args) => return in_guest::run(args),
             Self::Test => suite::test()?,
             Self::Setup { purpose } => setup::ensure(purpose)?,
+            Self::Coverage { report } => coverage::write_page(&report)?,
             Self::Dist => dist::build()?,
             Self::Portability => portability::check()?,
         }

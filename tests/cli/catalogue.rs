@@ -1,0 +1,34 @@
+//! Promises that the catalogue makes as a whole.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::verbcheck;
+
+fn catalogue() -> Vec<Value> {
+    serde_json::from_str(&verbcheck(["list", "--json"]).stdout).unwrap()
+}
+
+#[test]
+fn every_test_of_rdma_unit_test_is_replaced_and_no_other_is_named() {
+    let cases = catalogue();
+    let named = cases.iter().flat_map(|case| case["replaces"].as_array().unwrap());
+    let named: BTreeSet<&str> = named.map(|name| name.as_str().unwrap()).collect();
+    let listed: BTreeSet<&str> = include_str!("../../cases/rdma-unit-test.txt").lines().collect();
+    assert_eq!(&listed - &named, BTreeSet::new(), "no case replaces these");
+    assert_eq!(&named - &listed, BTreeSet::new(), "rdma-unit-test has no such tests");
+}
+
+#[test]
+fn the_default_tier_has_a_thousand_cases() {
+    assert!(catalogue().iter().filter(|case| case["tier"] == "default").count() >= 1000);
+}
+
+#[test]
+fn built_in_profiles_name_only_cases_that_exist() {
+    for profile in ["generic", "rxe", "connectx3", "connectx4"] {
+        let checked = verbcheck(["profile", "check", profile]);
+        assert_eq!(checked.status, 0, "{profile}: {}", checked.stderr);
+    }
+}
