@@ -63,6 +63,13 @@ impl<T> Owned<T> {
         read(unsafe { &*self.raw() })
     }
 
+    /// Overwrites a public field of the C struct.
+    #[track_caller]
+    pub(crate) fn set_field<F>(&self, field: fn(&mut T) -> &mut F, value: F) {
+        // SAFETY: the object is alive, and the reference ends with this statement.
+        *field(unsafe { &mut *self.raw() }) = value;
+    }
+
     /// Overwrites a public field of the C struct while `body` runs, and restores it unless the object is gone.
     pub(crate) fn with_field<F, R>(&self, field: fn(&mut T) -> &mut F, value: F, body: impl FnOnce() -> R) -> R {
         struct Restore<'a, T, F>(&'a Owned<T>, fn(&mut T) -> &mut F, F);

@@ -94,6 +94,11 @@ impl Mr {
         self.owned.field(|mr| mr.rkey)
     }
 
+    /// Runs `body` while `mr->lkey`, by which providers name the region in a bind, is `lkey`.
+    pub fn with_lkey<R>(&self, lkey: u32, body: impl FnOnce() -> R) -> R {
+        self.owned.with_field(|mr| &mut mr.lkey, lkey, body)
+    }
+
     pub fn rereg(&self, change: Rereg<'_>) -> Result<(), ReregError> {
         use sys::ibv_rereg_mr_flags as Flags;
         let (mut flags, mut pd, mut addr, mut length) = (0, std::ptr::null_mut(), std::ptr::null_mut(), 0);

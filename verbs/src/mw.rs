@@ -59,6 +59,12 @@ impl Mw {
         self.owned.field(|mw| mw.rkey)
     }
 
+    /// Overwrites `mw->rkey`, by which providers name the window in its next bind.
+    #[track_caller]
+    pub fn set_rkey(&self, rkey: u32) {
+        self.owned.set_field(|mw| &mut mw.rkey, rkey);
+    }
+
     pub fn kind(&self) -> MwType {
         MwType::from_raw(self.owned.field(|mw| mw.type_))
     }
