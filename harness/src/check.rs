@@ -5,12 +5,13 @@
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::panic::Location;
+use std::path::Path;
 
 use introspection::{Feature, Gate};
 pub use report::FailedCheck;
 use report::{Choice, Weight};
 
-use crate::recorder::{self, clipped};
+use crate::recorder::{self, Attachment, clipped};
 use crate::setting::SETTING;
 use crate::worker;
 
@@ -131,6 +132,14 @@ pub fn case_name() -> String {
 /// Adds free text, which is shown if the case fails.
 pub fn note(text: impl Display) {
     recorder::note(clipped(&text));
+}
+
+/// Keeps `text` as a file on the user's machine, also from a guest: beside the report, or else in a temporary folder.
+///
+/// The case gets the note "saved PATH". Other cases share the folder, so `file_name` should name the case.
+pub fn attach(file_name: &str, text: impl Display) {
+    assert!(Path::new(file_name).file_name() == Some(file_name.as_ref()), "`{file_name}` is no plain file name");
+    recorder::attach(Attachment { file_name: file_name.into(), text: text.to_string() });
 }
 
 /// Shows how far a long case has got.

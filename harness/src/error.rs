@@ -41,7 +41,7 @@ pub enum Error {
     OnlyFullTier(String),
     #[error("no case is selected; widen the filters or drop a `--skip` (`verbcheck list` shows the cases)")]
     NothingSelected,
-    #[error("nothing failed in that report, so there is nothing to rerun")]
+    #[error("no case failed in that report, so there is nothing to rerun")]
     NothingFailed,
     #[error("every case was skipped, so nothing was tested; select others, or see to the reasons above")]
     AllSkipped,

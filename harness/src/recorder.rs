@@ -21,6 +21,14 @@ pub enum Entry {
     Chose(Choice),
     Note(String),
     Progress(String),
+    Attached(Attachment),
+}
+
+/// A file that a case wants kept.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attachment {
+    pub file_name: String,
+    pub text: String,
 }
 
 /// How a case ended, as far as its own process can tell.
@@ -120,8 +128,16 @@ pub fn note(text: String) {
 }
 
 pub fn progress(text: String) {
+    send_past_captures(Entry::Progress(text));
+}
+
+pub fn attach(attachment: Attachment) {
+    send_past_captures(Entry::Attached(attachment));
+}
+
+fn send_past_captures(entry: Entry) {
     if let Some(case) = records().first() {
-        case.send(Entry::Progress(text));
+        case.send(entry);
     }
 }
 

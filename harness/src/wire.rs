@@ -4,12 +4,12 @@ use std::io::{self, Read, Write};
 use std::time::Duration;
 
 use introspection::{DeviceFlags, Target};
-use report::Outcome;
+use report::{Ending, Outcome};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Setting;
-use crate::recorder::{Entry, Summary};
+use crate::recorder::{Attachment, Entry, Summary};
 
 /// From the controller to the executor.
 #[derive(Serialize, Deserialize)]
@@ -68,6 +68,14 @@ pub struct Site {
 pub struct Run {
     pub outcome: Outcome,
     pub time: Duration,
+    pub attachments: Vec<Attachment>,
+}
+
+impl From<Ending> for Run {
+    /// A run of which nothing is known but its ending.
+    fn from(ending: Ending) -> Self {
+        Self { outcome: Outcome { ending, ..Outcome::default() }, ..Self::default() }
+    }
 }
 
 /// What the kernel has complained of since the last time it settled.

@@ -52,7 +52,7 @@ fn run(title: &str, report: &Report) -> minijinja::Value {
         device => report.environment.device,
         started => report.started,
         seconds => format!("{:.1}", report.seconds),
-        remarks => report.remarks,
+        remarks => report.remarks.iter().cloned().chain(report.failing_loss()).collect::<Vec<_>>(),
         strays => report.stray_kernel_errors,
         failed => report.has_failed(),
         tested => report.cases.iter().any(|case| case.verdict != Verdict::Skip),

@@ -17,18 +17,26 @@ pub fn render(report: &Report) -> String {
         suite.add_test_cases(cases.map(|case| test_case(case, report.strictness)));
         junit.add_test_suite(suite);
     }
-    if !report.stray_kernel_errors.is_empty() {
-        let mut suite = TestSuite::new("kernel");
-        for (position, stray) in report.stray_kernel_errors.iter().enumerate() {
-            let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-            status.set_type(Verdict::KernelError.to_string());
-            status.set_message(&stray.error.headline).set_description(stray.to_string());
-            suite.add_test_case(TestCase::new(format!("stray kernel error {}", position + 1), status));
-        }
-        junit.add_test_suite(suite);
-    }
+    junit.add_test_suites(Some(failures_of_no_case(report)).filter(|suite| suite.tests > 0));
     // quick-junit takes out control characters, but not these two, which XML forbids as well.
     junit.to_string().expect("XML can be written to memory").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+/// Without these, CI would show a failed run as all green.
+fn failures_of_no_case(report: &Report) -> TestSuite {
+    let mut suite = TestSuite::new("run");
+    for (position, stray) in report.stray_kernel_errors.iter().enumerate() {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_type(Verdict::KernelError.to_string());
+        status.set_message(&stray.error.headline).set_description(stray.to_string());
+        suite.add_test_case(TestCase::new(format!("stray kernel error {}", position + 1), status));
+    }
+    if let Some(loss) = report.failing_loss() {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message(loss);
+        suite.add_test_case(TestCase::new("lost features", status));
+    }
+    suite
 }
 
 fn test_case(case: &CaseResult, strictness: Strictness) -> TestCase {

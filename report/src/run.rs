@@ -43,14 +43,27 @@ pub struct Report {
     /// Any of these fails the run.
     #[serde(default)]
     pub stray_kernel_errors: Vec<StrayKernelError>,
+    /// Features that the profile expects and the device lacks. They fail a strict run, whichever cases it selects.
+    #[serde(default)]
+    pub lost_features: Vec<String>,
     pub cases: Vec<CaseResult>,
 }
 
 impl Report {
     /// A report with no cases yet.
     pub fn new(environment: Environment, strictness: Strictness, started: String) -> Self {
-        let (remarks, stray_kernel_errors, cases) = Default::default();
-        Self { format: FORMAT, environment, strictness, started, seconds: 0.0, remarks, stray_kernel_errors, cases }
+        let (seconds, remarks, stray_kernel_errors, lost_features, cases) = Default::default();
+        Self {
+            format: FORMAT,
+            environment,
+            strictness,
+            started,
+            seconds,
+            remarks,
+            stray_kernel_errors,
+            lost_features,
+            cases,
+        }
     }
 
     /// Reads a report.json, or the one in a folder.
@@ -91,7 +104,13 @@ impl Report {
 
     /// Whether the device did not behave as expected.
     pub fn has_failed(&self) -> bool {
-        self.failures().next().is_some() || !self.stray_kernel_errors.is_empty()
+        self.failures().next().is_some() || !self.stray_kernel_errors.is_empty() || self.failing_loss().is_some()
+    }
+
+    /// The lost features in words, if they fail the run.
+    pub fn failing_loss(&self) -> Option<String> {
+        let fails = self.strictness == Strictness::Strict && !self.lost_features.is_empty();
+        fails.then(|| format!("the profile expects {}, which the device has lost", self.lost_features.join(", ")))
     }
 
     pub fn tally(&self) -> Tally {

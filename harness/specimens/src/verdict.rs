@@ -24,6 +24,7 @@ fn passes(#[case] _scale: u32, #[values(Api::Classic, Api::Wr)] _api: Api, #[val
 fn fails() {
     eprintln!("noise from a failure");
     tracing::debug!("trace of a failure");
+    check::attach("fails.txt", "evidence");
     check::step("control", || check::fail_with_detail("WRITE status", "SUCCESS", "REM_ACCESS_ERR", "at offset 7"));
 }
 

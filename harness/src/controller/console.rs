@@ -134,7 +134,7 @@ impl Console {
         self.list("skipped", skip_reasons(report));
         let failures = report.failures().filter(|case| case.verdict != Verdict::NotRun).map(failure_line);
         let strays = report.stray_kernel_errors.iter().map(|stray| format!("of no one case: {}", stray.error.headline));
-        self.list("failures", strays.chain(failures).collect());
+        self.list("failures", report.failing_loss().into_iter().chain(strays).chain(failures).collect());
         self.print("");
         report.remarks.iter().for_each(|remark| self.announce(remark));
         if let Some(page) = page {

@@ -1,14 +1,16 @@
 //! Turns runs into results, and keeps the report, the journal and the terminal in step.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::path::PathBuf;
+use std::{fs, io};
 
 use introspection::{CaseProfile, Profile, Versions};
 use report::journal::{Entry, Journal};
-use report::{CaseResult, KernelError, Report, StrayKernelError, Tier};
+use report::{CaseResult, KernelError, Report, StrayKernelError, Tier, Verdict};
 
 use super::console::Console;
 use crate::judge::{self, Standing};
+use crate::recorder::Attachment;
 use crate::registry::Case;
 use crate::wire::Run;
 use crate::{Error, RunOptions};
@@ -19,6 +21,7 @@ pub struct Terms<'a> {
     pub profile: Profile,
     pub versions: Versions,
     pub tier: Tier,
+    pub report_dir: Option<PathBuf>,
     /// The words that a rerun command begins with.
     pub command: Vec<String>,
 }
@@ -92,7 +95,7 @@ impl<'a> Ledger<'a> {
     pub fn add_kernel_error(&mut self, case: &Case, error: KernelError) -> Result<(), Error> {
         let mut outcome = self.results.get(&case.name).map(|result| result.raw.clone()).unwrap_or_default();
         outcome.kernel_errors.push(error);
-        self.amend(case, Run { outcome, time: Duration::ZERO })
+        self.amend(case, Run { outcome, ..Run::default() })
     }
 
     pub fn record_stray(&mut self, stray: StrayKernelError) -> Result<(), Error> {
@@ -123,10 +126,25 @@ impl<'a> Ledger<'a> {
         self.terms.profile.for_case(&case.name, &self.terms.versions)
     }
 
-    fn result(&self, case: &Case, run: Run) -> CaseResult {
+    fn save(&self, file: &Attachment) -> io::Result<PathBuf> {
+        let temporary = || tempfile::TempDir::with_prefix("verbcheck-").map(tempfile::TempDir::keep);
+        let path = self.terms.report_dir.clone().map_or_else(temporary, Ok)?.join(&file.file_name);
+        fs::write(&path, &file.text)?;
+        Ok(path)
+    }
+
+    fn result(&self, case: &Case, mut run: Run) -> CaseResult {
         let declared = case.declaration;
         let standing = if declared.unproven { Standing::Unproven } else { Standing::Proven(declared.basis) };
         let judgement = judge::judge(&run.outcome, standing, &self.profile_of(case));
+        // An expected result is no reason to litter the temporary folder.
+        let is_worth_keeping = self.terms.report_dir.is_some() || judgement.verdict > Verdict::Known;
+        for file in run.attachments.iter().filter(|_| is_worth_keeping) {
+            run.outcome.notes.push(match self.save(file) {
+                Ok(path) => format!("saved {}", path.display()),
+                Err(cause) => format!("could not save {}: {cause}", file.file_name),
+            });
+        }
         let flags = self.terms.options.rerun_arguments(self.terms.tier);
         let exact = "--exact".to_owned();
         let words = self.terms.command.iter().chain([&case.name, &exact]).chain(&flags);

@@ -15,14 +15,14 @@ mod session;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use introspection::Profile;
 use report::journal::{Journal, Recovered};
-use report::{Environment, Outcome, Report, Tier, Verdict};
+use report::{Environment, Report, Tier, Verdict};
 
 use crate::registry::{Case, catalogue};
-use crate::wire::{Run, Site};
+use crate::wire::Site;
 use crate::{Error, RunOptions, Setting, Status};
 use console::Console;
 use ledger::{Ledger, Terms};
@@ -65,7 +65,10 @@ pub fn run(options: &RunOptions, launcher: Launcher) -> Result<Status, Error> {
     if options.libtest.bench {
         return Ok(Status::AsExpected);
     }
-    if earlier.as_ref().is_some_and(|earlier| !earlier.has_failed()) {
+    if earlier
+        .as_ref()
+        .is_some_and(|earlier| earlier.failures().next().is_none() && earlier.stray_kernel_errors.is_empty())
+    {
         return Err(Error::NothingFailed);
     }
     let tier = options.tier().max(earlier.map_or(Tier::Default, |earlier| earlier.environment.tier));
@@ -127,7 +130,12 @@ impl<'a> Controller<'a> {
         self.console.header(&environment::header(&setting));
         environment::caveats(&site, &setting).iter().for_each(|caveat| self.console.announce(caveat));
 
-        let (report, interruption) = self.opening_report(environment::describe(&site, &setting, self.options))?;
+        let (mut report, interruption) = self.opening_report(environment::describe(&site, &setting, self.options))?;
+        // Under nextest this would fail every case, and not just those that need the feature.
+        if !nextest::is_driving() {
+            let lost = setting.profile.lost_features(&site.target.features);
+            report.lost_features = lost.iter().map(ToString::to_string).collect();
+        }
         let journal = self.report_dir.as_deref().map(|folder| Journal::begin(folder, &report)).transpose()?;
         let default_workers = (site.cpus * WORKERS_PER_CPU).min(MAX_DEFAULT_WORKERS);
         let workers = self.options.workers().map_or(default_workers, usize::from);
@@ -137,9 +145,7 @@ impl<'a> Controller<'a> {
         ledger.console.open(self.options, &agenda.order, agenda.decided.len() + agenda.tasks.len(), workers);
 
         session.brief(setting);
-        let ran = agenda.decided.into_iter().try_for_each(|(case, ending)| {
-            ledger.record(case, Run { outcome: Outcome { ending, ..Outcome::default() }, time: Duration::ZERO })
-        });
+        let ran = agenda.decided.into_iter().try_for_each(|(case, ending)| ledger.record(case, ending.into()));
         let ran = ran.and_then(|()| Scheduler::new(&mut session, &mut ledger, workers, turn).run(&agenda.tasks));
         drop(session);
         let has_had_enough = ledger.has_had_enough();
@@ -176,7 +182,14 @@ impl<'a> Controller<'a> {
     }
 
     fn terms(&self, profile: Profile, versions: introspection::Versions) -> Terms<'a> {
-        Terms { options: self.options, profile, versions, tier: self.tier, command: self.launcher.words() }
+        Terms {
+            options: self.options,
+            profile,
+            versions,
+            tier: self.tier,
+            report_dir: self.report_dir.clone(),
+            command: self.launcher.words(),
+        }
     }
 
     fn empty_report(&self, environment: Environment) -> Report {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use report::journal::Entry;
-use report::{Ending, KernelError, Outcome, Severity, StrayKernelError};
+use report::{Ending, KernelError, Severity, StrayKernelError};
 
 use super::ledger::Ledger;
 use super::nextest::Turn;
@@ -87,7 +87,7 @@ impl<'a, 'b> Scheduler<'a, 'b> {
                 }
                 Some(_) => {}
                 None => {
-                    suspects.extend(running.into_iter().map(|task| (task, lost())));
+                    suspects.extend(running.into_iter().map(|task| (task, Ending::MachineLost.into())));
                     return Ok(suspects);
                 }
             }
@@ -131,7 +131,7 @@ impl<'a, 'b> Scheduler<'a, 'b> {
             match self.next_event(&[task])? {
                 Some(Event::Finished { run, .. }) => break *run,
                 Some(_) => {}
-                None => break lost(),
+                None => break Ending::MachineLost.into(),
             }
         };
         run.outcome.kernel_errors = self.session.settle(settle)?;
@@ -211,8 +211,4 @@ fn strike_out(errors: &mut Vec<KernelError>, recurred: &[KernelError]) {
         error.function.is_none() && error.severity == Severity::Fatal && again.severity == Severity::Fatal
     };
     errors.retain(|error| !recurred.iter().any(|it| kernel_error::is_same(error, it) || is_unnamed_death(error, it)));
-}
-
-fn lost() -> Run {
-    Run { outcome: Outcome { ending: Ending::MachineLost, ..Outcome::default() }, time: Duration::ZERO }
 }

@@ -13,7 +13,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use report::{Ending, Outcome};
 
-use crate::recorder::Entry;
+use crate::recorder::{Attachment, Entry};
 use crate::wire::{self, Event, Inbox, Job, Order, Reply, Request, Run, Site};
 use kernel_log::KernelLog;
 use process::Process;
@@ -92,6 +92,7 @@ struct Busy {
     job: Job,
     start: Instant,
     outcome: Outcome,
+    attachments: Vec<Attachment>,
 }
 
 impl Busy {
@@ -149,7 +150,13 @@ impl Executor {
         self.log.mark(&job.name);
         worker.clear_output();
         worker.send(&wire::encode(&Request::Run { variant: job.variant })?);
-        self.busy.push(Busy { worker, job, start: Instant::now(), outcome: Outcome::default() });
+        self.busy.push(Busy {
+            worker,
+            job,
+            start: Instant::now(),
+            outcome: Outcome::default(),
+            attachments: Vec::new(),
+        });
         Ok(())
     }
 
@@ -167,6 +174,10 @@ impl Executor {
                 }
                 Reply::Recorded(Entry::Chose(choice)) => outcome.choices.push(choice),
                 Reply::Recorded(Entry::Note(text)) => outcome.notes.push(text),
+                Reply::Recorded(Entry::Attached(file)) => {
+                    busy.attachments.retain(|earlier| earlier.file_name != file.file_name);
+                    busy.attachments.push(file);
+                }
                 Reply::Recorded(Entry::Progress(text)) => {
                     self.tell(&Event::Progress { variant: busy.job.variant, text })?;
                 }
@@ -218,7 +229,7 @@ impl Executor {
     }
 
     fn finish(&mut self, busy: Busy, time: Duration) -> io::Result<Process> {
-        let Busy { worker, job, mut outcome, .. } = busy;
+        let Busy { worker, job, mut outcome, attachments, .. } = busy;
         self.watch_kernel()?;
         let has_ended_well = matches!(outcome.ending, Ending::Finished | Ending::Skipped { .. });
         if self.keep_all_output || self.trouble_is_reported || !has_ended_well || !outcome.failed_checks.is_empty() {
@@ -226,7 +237,7 @@ impl Executor {
         } else {
             outcome.notes.clear();
         }
-        self.tell(&Event::Finished { variant: job.variant, run: Box::new(Run { outcome, time }) })?;
+        self.tell(&Event::Finished { variant: job.variant, run: Box::new(Run { outcome, time, attachments }) })?;
         Ok(worker)
     }
 

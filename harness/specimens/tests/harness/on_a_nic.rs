@@ -79,7 +79,13 @@ fn flags_shape_a_run() {
 
 fn exit_statuses(lab: &mut Lab) {
     lab.expect(0, "specimens verdict::differs verdict::known verdict::fixed skips");
-    lab.expect(1, "export VERBCHECK_STRICT=1; specimens verdict::differs");
+    assert!(
+        lab.expect(1, "export VERBCHECK_STRICT=1; specimens verdict::differs").contains("\n  differs verdict::differs")
+    );
+    assert!(
+        lab.expect(1, "specimens passes --strict").contains("expects completion_timestamp, which the device has lost")
+    );
+    lab.expect(0, "specimens verdict::fails --exact --report attached; grep evidence attached/fails.txt");
     assert!(lab.expect(2, "specimens skips").contains("every case was skipped"));
     assert!(lab.expect(2, "specimens passes --device-name absent0").contains("rxe0"));
     let on_shared_machine = "unset VERBCHECK_DISPOSABLE; specimens exhausts";

@@ -46,6 +46,7 @@ fn a_case_that_fails_crashes_or_hangs_costs_only_itself() {
         "verdict::fails --exact --guest",
         "noise from a failure",
         "trace of a failure",
+        "/fails.txt",
         "it has its reasons",
         "fixed verdict::fixed",
     ] {
