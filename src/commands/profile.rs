@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use harness::Status;
 use introspection::profile::record::{self, CaseRun, Failure, Harm, Run};
 use introspection::{DeviceIds, Profile, Versions};
-use report::{CaseResult, Ending, Outcome, Report, Severity, Verdict};
+use report::{CaseResult, Ending, Outcome, Report, Severity, Verdict, Weight};
 
 /// Record, check or describe what is expected of a NIC
 #[derive(clap::Subcommand)]
@@ -124,7 +124,10 @@ fn run_of(report: &Report, catalogue: &[String]) -> Run {
 /// `None` for a case that saw nothing of the NIC.
 fn case_run(case: &CaseResult) -> Option<CaseRun> {
     let raw = &case.raw;
-    let failures = raw.failed_checks.iter().map(|check| Failure {
+    // A lost feature goes into `[features]`, which skips its cases.
+    let symptoms =
+        raw.failed_checks.iter().filter(|it| it.weight != Weight::Decisive || !it.label.starts_with("feature "));
+    let failures = symptoms.map(|check| Failure {
         label: check.label.clone(),
         expected: check.expected.clone(),
         observed: check.observed.clone(),
@@ -138,7 +141,8 @@ fn case_run(case: &CaseResult) -> Option<CaseRun> {
         harm: harm(raw),
         passed_too: case.runs.keys().any(|verdict| matches!(verdict, Verdict::Pass | Verdict::Fixed)),
     };
-    (raw.checks > 0 || !run.failures.is_empty() || !run.kernel_errors.is_empty() || run.harm.is_some()).then_some(run)
+    let passed = raw.checks > 0 && raw.failed_checks.is_empty();
+    (passed || !run.failures.is_empty() || !run.kernel_errors.is_empty() || run.harm.is_some()).then_some(run)
 }
 
 fn harm(raw: &Outcome) -> Option<Harm> {

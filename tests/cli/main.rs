@@ -3,6 +3,8 @@
 mod catalogue;
 mod list;
 mod manual;
+mod new_nic;
+mod profile;
 mod reports;
 
 use std::ffi::OsStr;
