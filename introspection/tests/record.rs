@@ -52,6 +52,7 @@ fn a_failure_is_pinned_by_its_symptom_and_marked_untriaged() {
     assert!(case.explain_check("status", "REM_ACCESS_ERR", odd).is_some());
     assert!(case.explain_check("status", "REM_ACCESS_ERR", "GENERAL_ERR").is_none());
     assert_eq!(case.demanded_deviations().count(), 1);
+    assert_eq!(profile.own().unwrap().ids, Some(run([]).ids));
     assert_eq!(profile.caveats(run([]).ids, &versions()), [""; 0]);
 }
 

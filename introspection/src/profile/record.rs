@@ -11,6 +11,7 @@ const PREFACE: &str = "\
 # For each deviation, find the cause, write it into `title` and `why`, and remove `untriaged`.
 
 ";
+const LAST_OF_HEADING: &str = "\nhas_end = true\n";
 
 /// What one run saw.
 #[derive(Clone, Debug, Default)]
@@ -91,7 +92,7 @@ pub fn record(name: &str, base: &Profile, runs: &[Run], catalogue: &[String]) ->
     let mut file = ProfileFile {
         format: Some(FORMAT),
         name: Some(name.into()),
-        ids: Some(first.ids),
+        ids: None,
         has_end: true,
         end: Some(End {}),
         ..starting_point(base)
@@ -123,7 +124,10 @@ pub fn record(name: &str, base: &Profile, runs: &[Run], catalogue: &[String]) ->
         }
         file.deviations.push(deviation);
     }
-    Ok(format!("{PREFACE}{}", toml::to_string_pretty(&file)?))
+    // Ids are known in hexadecimal, which the serialiser cannot write.
+    let DeviceIds { vendor, part } = first.ids;
+    let heading_end = format!("\nids = {{ vendor = {vendor:#06x}, part = {part:#06x} }}{LAST_OF_HEADING}");
+    Ok(format!("{PREFACE}{}", toml::to_string_pretty(&file)?.replacen(LAST_OF_HEADING, &heading_end, 1)))
 }
 
 fn starting_point(base: &Profile) -> ProfileFile {
