@@ -65,9 +65,8 @@ const RECORDING: &str = r#"
 /// A filter for cases that fail on every rxe, harmlessly and every time.
 fn faulty_cases() -> String {
     let rxe = Profile::open("rxe").unwrap();
-    let mut dependable = rxe.deviations().filter(|it| it.kernels.is_empty() && !it.racy && it.kernel_error.is_none());
-    let pattern = &dependable.find(|it| it.id == "wr-sge-list-length").expect("rxe has this fault").cases[0];
-    pattern.as_str().split('*').next().unwrap().into()
+    let fault = rxe.deviations().find(|it| it.id == "wr-sge-list-length").expect("rxe has this fault");
+    fault.cases[0].as_str().split('*').next().unwrap().into()
 }
 
 #[test]
