@@ -3,4 +3,5 @@
 mod bad_input;
 mod commands;
 mod lab;
+mod new_nic;
 mod ordinary_user;

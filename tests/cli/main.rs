@@ -3,7 +3,6 @@
 mod catalogue;
 mod list;
 mod manual;
-mod new_nic;
 mod profile;
 mod reports;
 

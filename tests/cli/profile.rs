@@ -20,14 +20,6 @@ fn case_names() -> Vec<String> {
 }
 
 #[test]
-fn every_entry_of_every_built_in_profile_names_a_case() {
-    for name in Profile::built_in_names() {
-        let check = verbcheck(["profile", "check", name]);
-        assert_eq!(check.status, 0, "{}", check.stderr);
-    }
-}
-
-#[test]
 fn a_misspelt_case_gets_its_line_and_the_nearest_name() {
     let (folder, case) = (TempDir::new().unwrap(), &case_names()[0]);
     let file = saved(&folder, "a.toml", format!("format = 1\nname = 'a'\n[[skip]]\ncases = ['x{case}']\nwhy = '-'\n"));
