@@ -1,3 +1,12 @@
 //! What a NIC must do, by category. `docs/writing-a-case.md` is the guide.
 
+mod ah;
+mod channel;
+mod cq;
+mod cq_ex;
+mod device;
+mod fork;
+mod hugepage;
+mod limits;
 mod rdma;
+mod threads;

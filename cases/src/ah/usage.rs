@@ -1,0 +1,82 @@
+//! Sending through address handles.
+
+use fixtures::prelude::*;
+use verbs::{Ah, GidType};
+
+use super::creation::global_address;
+
+/// Sends a datagram through `ah`, and returns the header that arrived with it.
+#[track_caller]
+fn send_through(ud: &Pair, ah: &Ah, (near, far): &(Buffer, Buffer)) -> [u8; GRH_BYTES] {
+    let flight = ud.transfer_between(Op::Send, near, far).with(|send| send.to(ah, ud.remote.qp_num(), QKEY)).post();
+    flight.succeeds();
+    flight.receive().expect("a SEND takes a receive").header()
+}
+
+/// An address handle that marks its packets with this code point, the upper six bits of the traffic class.
+#[track_caller]
+fn marking(ud: &Pair, code_point: u8) -> Ah {
+    ud.local.domain.create_ah(&global_address(|route| route.traffic_class = code_point << 2)).must()
+}
+
+/// The code point in a received header. On RoCE v2 over IPv4, the last 20 bytes are the IP header.
+fn code_point(header: &[u8; GRH_BYTES]) -> u8 {
+    let address = &target().address;
+    let is_ipv4 = address.gid_type == GidType::RoceV2 && address.gid.ip().is_ipv4();
+    (if is_ipv4 { header[21] } else { header[0] << 4 | header[1] >> 4 }) >> 2
+}
+
+/// Each of many address handles keeps its own attributes while others come and go.
+///
+/// The traffic class tells them apart. It is a convention that it arrives unchanged in loopback.
+#[conformance(required)]
+fn each_ah_keeps_its_own_attributes(#[values(Classic, Wr)] api: PostApi) {
+    let ud = Setup::of(Ud).posting(api).connect();
+    let buffers = ud.buffers(Op::Send, 16);
+    let make = |mark| (mark, marking(&ud, mark));
+    let mut handles: Vec<_> = (1..19).map(make).collect();
+    handles.retain(|(mark, _)| mark % 3 != 0);
+    handles.extend((40..46).map(make));
+
+    for (mark, ah) in &handles {
+        let header = send_through(&ud, ah, &buffers);
+        by_convention(|| expect("traffic class", code_point(&header)).is_same_as(*mark));
+    }
+}
+
+/// The requests of one chain each go through their own address handle.
+#[conformance(required)]
+fn chain_uses_each_requests_own_ah(#[values(Classic, Wr)] api: PostApi) {
+    let ud = Setup::of(Ud).posting(api).connect();
+    let marks = [30, 40, 50, 60];
+    let handles = marks.map(|mark| marking(&ud, mark));
+    let through = |ah| ud.transfer(Op::Send, 16).with(|send| send.to(ah, ud.remote.qp_num(), QKEY));
+
+    for (flight, mark) in Transfer::post_all(handles.iter().map(through)).iter().zip(marks) {
+        flight.succeeds();
+        let header = flight.receive().expect("a SEND takes a receive").header();
+        by_convention(|| expect("traffic class", code_point(&header)).is(mark));
+    }
+}
+
+/// One address handle serves every QP of its PD, and can be destroyed once their requests have completed.
+#[conformance(required)]
+fn ah_serves_every_qp_of_its_pd(nic: Nic) {
+    let (local, remote, setup) = (nic.domain("local"), nic.domain("remote"), Setup::on(&nic, Ud));
+    let pairs = [setup.connect_in(&local, &remote), setup.connect_in(&local, &remote)];
+    let (ah, buffers) = (local.ah(), pairs[0].buffers(Op::Send, 16));
+    for pair in pairs.iter().cycle().take(4) {
+        send_through(pair, &ah, &buffers);
+    }
+    ah.destroy().must();
+    pairs[0].works();
+}
+
+/// An address handle works though hundreds were made and destroyed before it.
+#[conformance(required)]
+fn late_ah_works(ud: Pair) {
+    for _ in 0..260 {
+        ud.local.domain.ah().destroy().must();
+    }
+    send_through(&ud, &ud.local.domain.ah(), &ud.buffers(Op::Send, 16));
+}

@@ -1,0 +1,122 @@
+//! Where events go, and how a program waits for them.
+
+use std::thread;
+use std::time::Duration;
+
+use fixtures::prelude::*;
+
+use super::{Watched, announces, next_event, stays_quiet, watched};
+use crate::cq::{Queue, Rig};
+
+/// With many CQs on one channel, each armed one raises one event that names it and its `cq_context`.
+#[conformance(required, replaces = "CompChannelTest.MuxOntoSingleChannel")]
+fn one_channel_serves_many_cqs(nic: Nic, #[values(PollApi::Classic, PollApi::Extended)] poll: PollApi) {
+    let (channel, domain) = (nic.create_channel().must(), nic.domain("local"));
+    let context = |number: usize| usize::MAX - number;
+    let connect = |number| {
+        let cq = CqInit { channel: Some(channel.clone()), cq_context: context(number), ..CqInit::default() };
+        Setup::on(&nic, Rc).polling(poll).cqs_like(cq).connect_in(&domain, &domain)
+    };
+    let pairs: Vec<_> = (0..scaled(20, 5)).map(connect).collect();
+    let (near, far) = pairs[0].buffers(Op::Send, 8);
+    for pair in &pairs {
+        pair.local.arm(Notify::Any);
+        pair.transfer_between(Op::Send, &near, &far).succeeds();
+    }
+
+    let mut waiting: Vec<_> = pairs.iter().enumerate().collect();
+    while !waiting.is_empty()
+        && let Some(event) = next_event(&channel)
+    {
+        let place = waiting.iter().position(|(_, pair)| event.is_for(&pair.local.send_cq));
+        if !holds("the event names an armed CQ that has had none", place.is_some()) {
+            return;
+        }
+        let (number, _) = waiting.remove(place.unwrap_or_default());
+        expect("cq_context", event.cq_context).is_same_as(context(number));
+    }
+    stays_quiet(&channel);
+}
+
+/// A QP's send CQ and receive CQ are armed apart, and each raises its own event.
+#[conformance(required)]
+fn send_and_receive_cqs_are_armed_apart() {
+    let rc = Setup::of(Rc).split_cqs().with_channel().connect();
+    let (end, channel) = (&rc.local, rc.local.channel());
+    end.recv_cq.req_notify(Notify::Any).must();
+    rc.works();
+    step("a send with the receive CQ armed", || stays_quiet(channel));
+
+    end.send_cq.req_notify(Notify::Any).must();
+    rc.reversed().works();
+    step("a receive", || announces(channel, &end.recv_cq));
+    rc.works();
+    step("a send", || announces(channel, &end.send_cq));
+}
+
+/// Every completion vector delivers events.
+#[conformance(required)]
+fn every_vector_delivers(nic: Nic) {
+    for comp_vector in 0..nic.num_comp_vectors().min(scaled(256, 4)) {
+        let rc = Setup::on(&nic, Rc).cqs_like(CqInit { comp_vector, ..CqInit::default() }).with_channel().connect();
+        rc.remote.arm(Notify::Any);
+        rc.works();
+        step(&format!("vector {comp_vector}"), || rc.remote.is_woken());
+    }
+}
+
+/// `ibv_get_cq_event` waits until there is an event, and then returns it.
+#[conformance(required)]
+fn blocked_thread_is_woken() {
+    let rc = watched(Rc);
+    rc.remote.arm(Notify::Any);
+    let (channel, cq) = (rc.remote.channel().clone(), rc.remote.recv_cq.clone());
+    // The thread is not scoped, so that an event that never comes fails the case and does not hang it.
+    let waiter = thread::spawn(move || channel.get_event().is_ok_and(|event| event.is_for(&cq)));
+    thread::sleep(wait::quiet_period());
+    holds("the call waits while there is no event", !waiter.is_finished());
+
+    rc.works();
+    if wait::becomes("the call returns", true, || waiter.is_finished()) {
+        holds("the event names its CQ", waiter.join().unwrap_or(false));
+    }
+}
+
+/// On a non-blocking channel `ibv_get_cq_event` fails with EAGAIN until there is an event, and again after it.
+#[conformance(required)]
+fn nonblocking_channel_does_not_wait() {
+    let rc = watched(Rc);
+    let channel = rc.remote.channel();
+    channel.make_nonblocking();
+    rc.remote.arm(Notify::Any);
+    channel.get_event().is_refused_with("before the event", Errno::EAGAIN);
+    rc.works();
+    rc.remote.is_woken();
+    holds("the channel is no longer readable", !channel.is_readable(Duration::ZERO));
+    channel.get_event().is_refused_with("after the event", Errno::EAGAIN);
+}
+
+/// The loop of ibv_get_cq_event(3), which waits, arms and then empties the CQ, misses no completion of a stream.
+#[conformance(required)]
+fn wait_arm_poll_loop_misses_nothing(nic: Nic, #[values(Queue::Send, Queue::Receive)] queue: Queue) {
+    let total = scaled(1000, 120);
+    let channel = nic.create_channel().must();
+    let rig =
+        Rig::around(&nic, nic.create_cq(&CqInit { channel: Some(channel.clone()), ..CqInit::sized(total) }).must());
+    let feeder = rig.feeder(queue);
+    rig.cq.req_notify(Notify::Any).must();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            (0..total).for_each(|_| feeder.post(1));
+            feeder.settle();
+        });
+        let mut polled = 0;
+        while polled < total as u32 && announces(&channel, &rig.cq) {
+            rig.cq.req_notify(Notify::Any).must();
+            while let count @ 1.. = rig.poll(16) {
+                polled += count;
+            }
+        }
+    });
+    rig.take_all();
+}

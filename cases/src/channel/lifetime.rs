@@ -1,0 +1,96 @@
+//! Making and destroying channels, and destroying CQs that have events.
+
+use std::thread;
+
+use fixtures::prelude::*;
+
+use super::{Watched, next_event, stays_quiet, watched};
+
+/// A channel names its context, starts without events, and can be destroyed.
+#[conformance(required, replaces = "CompChannelTest.CreateDestroy")]
+fn new_channel_names_its_context(nic: Nic) {
+    let channel = nic.create_channel().must();
+    holds("the channel names its context", channel.is_of(&nic));
+    holds("the channel is not readable", !channel.is_readable(std::time::Duration::ZERO));
+    channel.destroy().must();
+}
+
+/// A channel cannot be destroyed until the last of its CQs is.
+#[conformance(required, replaces = "CompChannelTest.DestroyChannelWithCqRef")]
+fn channel_in_use_cannot_be_destroyed(nic: Nic, #[values(PollApi::Classic, PollApi::Extended)] poll: PollApi) {
+    let channel = nic.create_channel().must();
+    let create = |cqe| nic.create_cq_for(poll, &CqInit { channel: Some(channel.clone()), ..CqInit::sized(cqe) });
+    // A CQ that was refused must not count as a user.
+    drop(create(-1));
+    for cq in [create(10).must(), create(10).must()] {
+        let result = channel.destroy();
+        if !holds("ibv_destroy_comp_channel is refused", result.is_err()) {
+            return;
+        }
+        by_convention(|| result.is_refused_with("ibv_destroy_comp_channel", Errno::EBUSY));
+        cq.destroy().must();
+    }
+    channel.destroy().must();
+}
+
+/// Destroying a CQ waits until its fetched events are acknowledged, and is refused at once while a QP uses it.
+#[conformance(required, replaces = "CompChannelTest.DeleteWithUnacked")]
+fn destroy_waits_for_the_acknowledgement() {
+    let rc = watched(Rc);
+    rc.local.arm(Notify::Any);
+    rc.works();
+    let Some(event) = next_event(rc.local.channel()) else { return };
+    rc.local.send_cq.destroy().is_refused("ibv_destroy_cq under a QP");
+
+    rc.local.qp.destroy().must();
+    thread::scope(|scope| {
+        let destroyer = scope.spawn(|| rc.local.send_cq.destroy().must());
+        thread::sleep(wait::quiet_period());
+        if holds("ibv_destroy_cq waits", !destroyer.is_finished()) {
+            drop(event);
+        } else {
+            // Its CQ is gone.
+            std::mem::forget(event);
+        }
+    });
+}
+
+/// One call can acknowledge several events, after which the CQ can be destroyed.
+#[conformance(required)]
+fn events_can_be_acknowledged_together() {
+    let rc = watched(Rc);
+    let fetch = |_| {
+        rc.local.arm(Notify::Any);
+        rc.works();
+        next_event(rc.local.channel())
+    };
+    let together = (0..3).filter_map(fetch).reduce(|mut all, event| {
+        all.absorb(event);
+        all
+    });
+    drop(together);
+    rc.local.qp.destroy().must();
+    rc.local.send_cq.destroy().must();
+}
+
+/// A CQ can be destroyed with an event that was never fetched, which then leaves the channel.
+#[conformance(convention)]
+fn unfetched_event_goes_with_its_cq() {
+    let rc = watched(Rc);
+    rc.local.arm(Notify::Any);
+    rc.works();
+    holds("the channel is readable", rc.local.channel().is_readable(wait::floor()));
+    rc.local.qp.destroy().must();
+    rc.local.send_cq.destroy().must();
+    stays_quiet(rc.local.channel());
+}
+
+/// An armed CQ can be destroyed, and raises no event as it goes.
+#[conformance(required)]
+fn armed_cq_can_be_destroyed() {
+    let rc = watched(Rc);
+    rc.local.arm(Notify::Any);
+    rc.local.qp.destroy().must();
+    rc.local.send_cq.destroy().must();
+    stays_quiet(rc.local.channel());
+}

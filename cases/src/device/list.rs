@@ -1,0 +1,46 @@
+//! The device list.
+
+use fixtures::prelude::*;
+use verbs::{Device, NodeType, Transport};
+
+use super::sysfs;
+
+/// The list ends with NULL after as many devices as its count says, and the count is optional.
+#[conformance(required, replaces = "DeviceTest.GetDeviceList")]
+fn list_is_the_same_with_and_without_a_count() {
+    let names = |devices: Vec<Device>| devices.iter().map(Device::name).collect::<Vec<_>>();
+    let (counted, uncounted) = (names(verbs::devices().must()), names(verbs::devices_uncounted().must()));
+    expect("devices", uncounted.join(" ")).is_same_as(counted.join(" "));
+    expect("entries for the device", counted.iter().filter(|&name| *name == target().device).count()).is(1);
+}
+
+/// A listed device opens to a context that names it, and closes again.
+///
+/// The other devices of the machine are not under test, and are left alone.
+#[conformance(required, replaces = "DeviceTest.Open")]
+fn listed_device_opens_and_closes() {
+    let device = Nic::device();
+    let context = device.open().must();
+    holds("context->device is the list's entry", context.is_on(&device));
+    context.destroy().must();
+}
+
+/// An open device stays usable after the list is freed.
+#[conformance(required)]
+fn context_outlives_the_list() {
+    let device = Nic::device();
+    let (guid, context) = (device.guid(), device.open().must());
+    drop(device);
+    expect("node_guid", context.query_device().must().node_guid).is_same_as(guid);
+    context.alloc_pd().must();
+}
+
+/// The device is a channel adapter with the InfiniBand transport, in the list and in sysfs.
+#[conformance(required)]
+fn device_is_a_channel_adapter() {
+    let device = Nic::device();
+    expect("node_type", device.node_type()).is(NodeType::Ca);
+    expect("transport_type", device.transport()).is(Transport::Ib);
+    holds("the device's index is the same in another list", device.index() == Nic::device().index());
+    expect("node_type in sysfs", sysfs("node_type")).is("1: CA".into());
+}

@@ -1,0 +1,53 @@
+//! Listing, opening and querying the device: what it says agrees with itself, with sysfs and with what it does.
+
+mod attributes;
+mod contexts;
+mod gids;
+mod list;
+mod pkeys;
+mod ports;
+
+pub(crate) use gids::empty_row_below;
+
+use std::fs;
+
+use fixtures::prelude::*;
+
+/// The text of a file in the device's sysfs folder, if it can be read.
+fn try_sysfs(file: &str) -> Option<String> {
+    let path = format!("/sys/class/infiniband/{}/{file}", target().device);
+    fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
+}
+
+/// As [`try_sysfs`]. Skips if the file cannot be read, as in some containers.
+fn sysfs(file: &str) -> String {
+    try_sysfs(file).unwrap_or_else(|| skip(format!("cannot read {file} in the device's sysfs folder")))
+}
+
+/// The path of a file of the port under test, for [`sysfs`].
+fn of_port(file: &str) -> String {
+    format!("ports/{}/{file}", target().port)
+}
+
+/// How many entries a folder in the device's sysfs folder has.
+fn sysfs_entries(folder: &str) -> usize {
+    match fs::read_dir(format!("/sys/class/infiniband/{}/{folder}", target().device)) {
+        Ok(entries) => entries.count(),
+        Err(error) => skip(format!("cannot list {folder} in the device's sysfs folder: {error}")),
+    }
+}
+
+/// Port numbers that the device does not have, each with a name for labels.
+pub(crate) fn absent_ports(nic: &Nic) -> Vec<(&'static str, u8)> {
+    let past_last = nic.limits().phys_port_cnt.checked_add(1).map(|port| ("port past the last", port));
+    [("port 0", 0)].into_iter().chain(past_last).collect()
+}
+
+/// Checks that a verb failed whose man page promises only -1 or NULL, and records `errno`.
+#[track_caller]
+pub(crate) fn fails<T>(label: &str, result: verbs::Result<T>) {
+    expect(label, if result.is_ok() { "success" } else { "refused" }).is("refused");
+    if let Err(error) = result {
+        chose(&format!("{label} errno"), error.errno);
+    }
+}

@@ -1,0 +1,90 @@
+//! What the parent keeps.
+
+use std::process::Command;
+
+use fixtures::prelude::*;
+use verbs::ForkStatus;
+
+use super::child::{Child, require_fork_safety};
+
+/// While a child lives, the NIC still reads and writes the parent's pages, even those that the parent has written to.
+#[conformance(required)]
+fn registered_memory_stays_with_the_parent(#[values(RcSend, RcWrite, RcRead, RcFetchAdd, UdSend)] flow: Flow) {
+    require_fork_safety();
+    let pair = Setup::of(flow.transport()).connect();
+    let size = if flow.transport() == Ud { mtu() } else { 2 * page_size() + 1 };
+    let (near, far) = pair.buffers(flow.op(), size);
+
+    let child = Child::waiting_to(|| ());
+    // A write is what would give the parent a copy of a shared page, and leave the NIC with the child's.
+    near.scramble();
+    far.scramble();
+    step("beside the child", || pair.transfer_between(flow.op(), &near, &far).succeeds());
+    child.succeeds();
+    step("after the child", || pair.transfer_between(flow.op(), &near, &far).succeeds());
+}
+
+/// Posted receives, unpolled completions and an armed CQ are all as they were after a child has come and gone.
+#[conformance(required)]
+#[case::receive_queue(|setup| setup)]
+#[case::srq(Setup::with_srq)]
+fn queues_outlive_a_child(#[case] receiving: fn(Setup) -> Setup) {
+    require_fork_safety();
+    let rc = receiving(Setup::of(Rc).with_channel()).connect();
+    let unpolled = rc.transfer(Op::Write, 32).post();
+    let waiting = rc.remote.recv(rc.remote.buffer(32));
+    rc.remote.recv_cq.req_notify(Notify::Any).must();
+    for _ in 0..2 {
+        Child::waiting_to(|| ()).succeeds();
+    }
+
+    unpolled.succeeds();
+    let sent = rc.local.post(send(rc.local.buffer(32)));
+    sent.completes();
+    crate::channel::announces(rc.remote.channel(), &rc.remote.recv_cq);
+    waiting.gets(&sent);
+}
+
+/// The parent can destroy its objects while a child still has their mappings, and make new ones.
+#[conformance(required)]
+fn parent_destroys_objects_beside_a_child(nic: Nic) {
+    require_fork_safety();
+    let pair = Setup::on(&nic, Rc).connect();
+    pair.works();
+    let child = Child::waiting_to(|| ());
+    drop(pair);
+    let pair = Setup::on(&nic, Rc).connect();
+    pair.works();
+    child.succeeds();
+    pair.works();
+}
+
+/// Running another program leaves a connection working, and by convention hands it none of the device's files.
+#[conformance(required)]
+fn running_a_program_is_harmless() {
+    require_fork_safety();
+    let rc = Setup::of(Rc).with_channel().connect();
+    let (near, far) = rc.buffers(Op::Send, 64);
+    let listing = Command::new("ls").args(["-l", "/proc/self/fd/"]).output();
+    let listing = listing.unwrap_or_else(|error| skip(format!("cannot run ls: {error}")));
+    by_convention(|| {
+        holds(
+            "the program inherits no file of the device",
+            !String::from_utf8_lossy(&listing.stdout).contains("infiniband"),
+        )
+    });
+    rc.transfer_between(Op::Send, &near, &far).succeeds();
+}
+
+/// After a registration `ibv_fork_init` fails with EINVAL, unless forking is safe already.
+#[conformance(required)]
+fn late_fork_init_does_not_claim_safety(nic: Nic) {
+    let _registered = nic.domain("local").buffer(8);
+    match verbs::fork_status() {
+        Some(ForkStatus::Disabled) => verbs::fork_init().is_refused_with("ibv_fork_init", Errno::EINVAL),
+        _ => holds(
+            "ibv_fork_init gives 0 or EINVAL",
+            verbs::fork_init().err().is_none_or(|error| error.code == Errno::EINVAL),
+        ),
+    };
+}

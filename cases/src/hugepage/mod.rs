@@ -1,0 +1,3 @@
+//! Regions in huge pages, which a driver may map in larger units than other memory.
+
+mod transfers;

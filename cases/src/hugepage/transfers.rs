@@ -1,0 +1,70 @@
+//! Moving data to and from huge pages. The cases that run side by side take eight pages between them.
+
+use fixtures::prelude::*;
+
+use crate::limits::proc_figure;
+
+/// The size of the machine's default huge pages. Skips if there are none of a size that a case can afford.
+fn huge_page() -> usize {
+    match proc_figure("/proc/meminfo", "Hugepagesize:").map(|kib| kib * 1024) {
+        Some(bytes) if bytes <= 32 << 20 => bytes,
+        _ => skip("the machine has no huge pages of up to 32 MiB"),
+    }
+}
+
+#[track_caller]
+fn huge_buffer(end: &End, size: usize) -> Buffer {
+    end.domain.register(&end.domain.unregistered(size, Layout::Huge(huge_page())), ALL_RIGHTS)
+}
+
+/// A whole huge page is sent into another, as one SGE or gathered from four.
+#[conformance(required, replaces = ["HugePageTest.SendLargeChunk", "HugePageTest.SendMultipleSge"])]
+fn whole_page_is_sent(rc: Pair, #[values(1, 4)] sges: usize) {
+    if sges > rc.local.caps().max_send_sge as usize {
+        skip("the NIC takes too few SGEs");
+    }
+    let (source, sink) = (huge_buffer(&rc.local, huge_page()), huge_buffer(&rc.remote, huge_page()));
+    let piece = huge_page() / sges;
+    let last_first: Vec<_> = (0..sges).rev().map(|number| source.slice(number * piece, piece)).collect();
+    rc.transfer_between(Op::Send, last_first, &sink).succeeds();
+}
+
+/// Each operation reaches the right bytes deep inside a huge page, and across the edge between two.
+///
+/// The region starts at an odd offset in its first page.
+#[conformance(required)]
+fn operations_reach_the_right_offsets(rc: Pair) {
+    let (page, start, size) = (huge_page(), 3 * page_size() + 24, 2 * page_size() + 13);
+    let memory = rc.local.domain.unregistered(2 * page, Layout::Huge(page)).slice(start, 2 * page - start);
+    let (huge, plain) = (rc.local.domain.register(&memory, ALL_RIGHTS), rc.remote.buffer(size));
+    for (place, offset) in [
+        ("at the start", 0),
+        ("mid-page", page / 2 + 8),
+        ("across the edge", page - start - size / 2 / 8 * 8),
+        ("at the end", (huge.size() - size) / 8 * 8),
+    ] {
+        let part = huge.slice(offset, size);
+        for op in [Op::Send, Op::Write, Op::Read] {
+            step(&format!("{op:?} by the owner {place}"), || rc.transfer_between(op, &part, &plain).succeeds());
+            step(&format!("{op:?} by the peer {place}"), || {
+                rc.reversed().transfer_between(op, &plain, &part).succeeds()
+            });
+        }
+        if has(Feature::Atomics) {
+            let add = rc.reversed().transfer_between(Op::FetchAdd, plain.resized(8), part.resized(8));
+            step(&format!("FetchAdd {place}"), || add.succeeds());
+        }
+    }
+}
+
+/// One message spans many huge pages: as many as are free, up to 256 MiB and the port's largest message.
+#[conformance(required, tier = full, alone)]
+fn many_pages_are_sent(rc: Pair) {
+    let free = proc_figure("/proc/meminfo", "HugePages_Free:").unwrap_or(0) * huge_page();
+    let largest = rc.nic().query_port(target().port).must().max_msg_sz as usize;
+    let size = (free / 2).min(largest).min(scaled(256 << 20, 8 << 20)) / huge_page() * huge_page();
+    if size < 2 * huge_page() {
+        skip("fewer than four huge pages are free");
+    }
+    rc.transfer_between(Op::Send, huge_buffer(&rc.local, size), huge_buffer(&rc.remote, size)).succeeds();
+}

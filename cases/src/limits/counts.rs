@@ -1,0 +1,65 @@
+//! The advertised numbers of objects.
+//!
+//! ibv_query_device(3) lets the machine and other users lower them, so reaching one is a convention.
+
+use fixtures::prelude::*;
+use harness::check::progress;
+
+use super::{Factory, Kind, have_distinct_numbers};
+
+/// How far from its advertised limit a device may stop: the kernel has objects of its own.
+const SLACK: usize = 200;
+
+/// Hundreds of objects of a kind can exist at once, each with its own number or key, beside a working connection.
+#[conformance(convention)]
+fn hundreds_coexist(#[values(Kind::Pd, Kind::MixedCq, Kind::Mr, Kind::Mw, Kind::Ah, Kind::Qp, Kind::Srq)] kind: Kind) {
+    let factory = Factory::of(kind);
+    let wanted = if matches!(kind, Kind::MixedCq | Kind::Qp | Kind::Srq) { scaled(300, 130) } else { 300 };
+    let count = wanted.min(factory.room()).min(factory.advertised() / 2);
+    let objects: Vec<_> = (0..count).map(|serial| factory.make(serial).must()).collect();
+    have_distinct_numbers(&objects);
+    Setup::on(&factory.domain.nic, Rc).connect().works();
+}
+
+/// Objects can be made up to the advertised limit and not far beyond, and destroying one makes room for another.
+///
+/// Where the limit is more than the machine has room or time for, it checks that none is refused up to that bound.
+#[conformance(convention, tier = full, seconds = 600, exhausts = "it takes every object of a kind", replaces = [
+    "DeviceLimitTest.MaxAh", "DeviceLimitTest.MaxCqMixed", "DeviceLimitTest.MaxMr", "DeviceLimitTest.MaxMw",
+    "DeviceLimitTest.MaxPd", "DeviceLimitTest.MaxQp", "DeviceLimitTest.MaxSrq",
+])]
+fn advertised_count_is_the_limit(
+    #[values(Kind::Pd, Kind::MixedCq, Kind::Mr, Kind::Mw, Kind::Ah, Kind::Qp, Kind::Srq)] kind: Kind,
+) {
+    let factory = Factory::of(kind);
+    let advertised = factory.advertised();
+    let time_allows = match kind {
+        Kind::MixedCq | Kind::Qp | Kind::Srq => scaled(1 << 19, 2500),
+        Kind::Ah => scaled(1 << 20, 33_000),
+        _ => scaled(1 << 20, 17_000),
+    };
+    let bound = (advertised + SLACK + 1).min(factory.room()).min(time_allows);
+
+    let mut objects = Vec::new();
+    let refusal = (0..bound).find_map(|serial| {
+        if serial % 10_000 == 9_999 {
+            progress(format!("{} of {bound} made", serial + 1));
+        }
+        factory.make(serial).map(|object| objects.push(object)).err()
+    });
+    let made = objects.len();
+    note(format!("{made} were made; the device advertises {advertised}, and the bound was {bound}"));
+    have_distinct_numbers(&objects);
+    holds("no more than the limit can be made", made <= advertised + SLACK);
+    let Some(refusal) = refusal else { return chose("stopped by", "the case's own bound") };
+
+    holds("none is refused below the limit", made + SLACK >= advertised);
+    chose("stopped by", if made == advertised { "the limit exactly" } else { "a refusal near the limit" });
+    Err::<(), _>(refusal).is_refused("one too many");
+    // A refusal must not use up quota either.
+    for _ in 0..3 {
+        objects.swap_remove(0).destroy().must();
+        objects.extend(factory.make(made).is_accepted("one in place of a destroyed one"));
+        holds("the next is refused again", factory.make(made).is_err());
+    }
+}

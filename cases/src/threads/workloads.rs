@@ -1,0 +1,82 @@
+//! Connections that come and go while others carry traffic.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use fixtures::prelude::*;
+
+use super::together;
+
+/// As `scaled`, with the small figure also where little memory may be locked.
+fn workload<T>(large: T, small: T) -> T {
+    if target().memlock.is_some_and(|limit| limit < 256 << 20) { small } else { scaled(large, small) }
+}
+
+/// A context whose events any thread may look for without blocking.
+fn shared_context() -> (Setup, Domain) {
+    let nic = Nic::open();
+    nic.make_events_nonblocking();
+    (Setup::on(&nic, Rc), nic.domain("local"))
+}
+
+/// Threads on one PD can each make a connection, READ through it and destroy it, over and over.
+#[conformance(required, seconds = 120, replaces = "ThreadedWorkloadTest.QpLifecycle")]
+fn connections_come_and_go() {
+    let (threads, rounds, reads) = workload((64, 16, 128), (4, 3, 6));
+    let (setup, domain) = shared_context();
+    let memory = domain.buffer(2 * threads * 4096);
+    together(threads, |thread| {
+        let (near, far) = (memory.slice(2 * thread * 4096, 4096), memory.slice((2 * thread + 1) * 4096, 4096));
+        for _ in 0..rounds {
+            let pair = setup.connect_in(&domain, &domain);
+            for _ in 0..reads {
+                pair.transfer_between(Op::Read, &near, &far).succeeds();
+            }
+        }
+    });
+}
+
+/// Destroying a responder with READs in flight succeeds, and does not disturb another connection.
+#[conformance(required, seconds = 120, replaces = "ThreadedWorkloadTest.QpDestroyTargetWhileActive")]
+fn responders_are_destroyed_under_load() {
+    let (destroyers, rounds, in_flight) = workload((8, 50, 100), (2, 3, 24));
+    let (setup, domain) = shared_context();
+    let (setup, at_work) = (setup.depth(in_flight), AtomicUsize::new(destroyers));
+    let bystander = Setup::of(Rc).connect();
+
+    together(destroyers + 1, |thread| {
+        if thread == destroyers {
+            let (near, far) = bystander.buffers(Op::Read, 256);
+            while at_work.load(Relaxed) > 0 && !harness::check::has_failed() {
+                step("bystander", || bystander.transfer_between(Op::Read, &near, &far).succeeds());
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            return;
+        }
+        let _leaving = Leaving(&at_work);
+        for _ in 0..rounds {
+            destroy_responder_under_reads(&setup.connect_in(&domain, &domain), in_flight);
+        }
+    });
+    step("bystander", || bystander.works());
+}
+
+/// Counts a thread out, however it ends.
+struct Leaving<'a>(&'a AtomicUsize);
+
+impl Drop for Leaving<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+fn destroy_responder_under_reads(pair: &Pair, in_flight: u32) {
+    let (near, far) = pair.buffers(Op::Read, 4096);
+    pair.transfer_between(Op::Read, &near, &far).succeeds();
+    near.may_change();
+    for posted in pair.local.post_all((0..in_flight).map(|_| read(&near, &far))) {
+        posted.may_end_any_way();
+    }
+    pair.remote.qp.destroy().must();
+    pair.local.qp.destroy().must();
+}
