@@ -1,0 +1,8 @@
+//! Who may touch memory: the rights of QPs, regions and windows, and the keys that name them.
+
+mod keys;
+mod lists;
+mod local;
+mod qp;
+pub(crate) mod refusal;
+mod remote;

@@ -1,0 +1,80 @@
+//! The bounds of a region, as its own requests meet them.
+
+use fixtures::prelude::*;
+
+use super::stray::*;
+use crate::access::refusal::*;
+
+fn all_misses(end: &End, size: usize) -> impl Iterator<Item = (&'static str, Stray)> + use<> {
+    close_misses(&end.domain, Op::Send, size).chain(far_misses(&end.domain, size))
+}
+
+/// A SEND or WRITE whose source leaves its region, by one byte or by far, fails with LOC_PROT_ERR.
+#[conformance(required)]
+fn source_outside_is_a_protection_error(#[values(RcSend, RcWrite, UcSend, UcWrite, UdSend)] flow: Flow) {
+    let (pair, op) = (flow.setup().connect(), flow.op());
+    let (source, far) = pair.buffers(op, SMALL);
+    pair.transfer_between(op, &source, &far).succeeds();
+
+    for_each_fault(&pair, all_misses(&pair.local, SMALL), |miss| requester_refuses(&pair, op, miss.access, &far));
+}
+
+/// A READ or atomic whose result leaves its region fails with LOC_PROT_ERR, and stores nothing outside.
+#[conformance(required)]
+fn result_outside_is_a_protection_error(rc: Pair, #[values(Op::Read, Op::FetchAdd, Op::CompareSwap)] op: Op) {
+    let (into, far) = rc.buffers(op, SMALL);
+    rc.transfer_between(op, &into, &far).succeeds();
+
+    for_each_fault(&rc, all_misses(&rc.local, into.size()), |miss| {
+        requester_refuses(&rc, op, miss.partly_stored(), &far);
+    });
+}
+
+/// A receive whose message leaves its region fails with LOC_PROT_ERR, and stores nothing outside.
+#[conformance(required, replaces = ["LoopbackRcQpTest.BadRecvAddr", "LoopbackRcQpTest.RecvPayloadExceedMr"])]
+fn receive_outside_is_a_protection_error(#[values(Rc, Uc, Ud)] qp: QpType) {
+    let pair = Setup::of(qp).connect();
+    let (source, into) = pair.buffers(Op::Send, SMALL);
+    pair.transfer_between(Op::Send, &source, &into).succeeds();
+
+    let misses = all_misses(&pair.remote, into.size());
+    for_each_fault(&pair, misses, |miss| receiver_refuses(&pair, &source, miss.partly_stored()));
+}
+
+/// A long message whose last byte lies in the page after its local region fails with LOC_PROT_ERR.
+#[conformance(required)]
+fn last_packet_outside_is_a_protection_error(rc: Pair, #[values(Op::Send, Op::Write, Op::Read)] op: Op) {
+    let (near, far) = rc.buffers(op, 2 * page_size() + 1);
+    rc.transfer_between(op, &near, &far).succeeds();
+
+    let miss = Stray::last_byte_outside(&rc.local.domain, near.size(), Layout::PageOffset(0));
+    requester_refuses(&rc, op, if op.fetches() { miss.partly_stored() } else { miss.access }, &far);
+}
+
+/// A receive fails with LOC_PROT_ERR when the last byte of a long message lies in the page after its region.
+#[conformance(required)]
+fn last_packet_outside_fails_the_receive(#[values(Rc, Uc)] qp: QpType) {
+    let pair = Setup::of(qp).connect();
+    let (source, into) = pair.buffers(Op::Send, 2 * page_size() + 1);
+    pair.transfer_between(Op::Send, &source, &into).succeeds();
+
+    let miss = Stray::last_byte_outside(&pair.remote.domain, into.size(), Layout::PageOffset(0));
+    receiver_refuses(&pair, &source, miss.partly_stored());
+}
+
+/// A receive that overhangs its region while its message fits either works or fails, and both ends agree.
+#[conformance(required, replaces = "LoopbackRcQpTest.RecvBufferExceedMr")]
+fn unused_overhang_of_a_receive_is_never_written(rc: Pair) {
+    let (source, region) = rc.buffers(Op::Send, SMALL);
+    let receive = rc.remote.recv(region.resized(SMALL + 32));
+    let sent = rc.local.post(send(&source));
+
+    if receive.ends_as(&[Fate::Completed(Success), Fate::Completed(LocProtErr)]) == Fate::Completed(Success) {
+        sent.completes();
+        receive.gets(&sent);
+    } else {
+        sent.fails_with(RemOpErr);
+        region.may_change();
+    }
+    region.is_untouched();
+}

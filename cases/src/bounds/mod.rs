@@ -1,0 +1,7 @@
+//! Where regions and windows end: accesses that miss by a byte or by far, and accesses of no bytes.
+
+mod empty;
+mod local;
+mod remote;
+mod stray;
+mod window;

@@ -1,0 +1,162 @@
+//! How an address in a request finds its byte: at any alignment, across pages, and from another base.
+
+use fixtures::prelude::*;
+
+use crate::access::refusal::*;
+
+/// Moves `far`'s bytes with each operation, so that the region serves as source, target, result and receive.
+fn serves_every_role(rc: &Pair, far: &Buffer) {
+    let near = rc.local.buffer(far.size());
+    for op in [Op::Send, Op::Write, Op::Read] {
+        step(&format!("remote side of {op:?}"), || rc.transfer_between(op, &near, far).succeeds());
+    }
+    for op in [Op::Write, Op::Read] {
+        step(&format!("local side of {op:?}"), || rc.reversed().transfer_between(op, far, &near).succeeds());
+    }
+}
+
+fn takes_atomics(rc: &Pair, word: &Buffer) {
+    if has(Feature::Atomics) {
+        rc.transfer_between(Op::FetchAdd, rc.local.buffer(8), word.resized(8)).succeeds();
+    }
+}
+
+/// `memory` in a new region of the responder, whose first byte the NIC knows as `iova`.
+fn registered_at(rc: &Pair, memory: &Buffer, iova: u64) -> Buffer {
+    let (mapping, offset) = memory.place();
+    let mr = rc.remote.domain.reg_mr_iova(mapping, offset, memory.size(), iova, ALL_RIGHTS).must();
+    memory.in_region(&mr).at_address(iova)
+}
+
+/// A region may start and end anywhere in a page, and every byte of it is where its address says.
+#[conformance(required)]
+#[case::one_byte(1, 1)]
+#[case::last_byte_of_a_page(page_size() - 1, 1)]
+#[case::two_bytes_in_two_pages(page_size() - 1, 2)]
+#[case::one_page(0, page_size())]
+#[case::one_page_across_two(1, page_size())]
+#[case::ending_with_a_page(13, 2 * page_size() - 13)]
+#[case::a_byte_in_each_outer_page(page_size() - 1, 2 * page_size() + 2)]
+fn region_may_have_any_alignment(rc: Pair, #[case] page_offset: usize, #[case] size: usize) {
+    let memory = rc.remote.domain.unregistered(size, Layout::PageOffset(page_offset));
+    serves_every_role(&rc, &rc.remote.domain.register(&memory, ALL_RIGHTS));
+}
+
+/// An access may start anywhere in an unaligned region, on either side of a page boundary or across it.
+#[conformance(required)]
+fn access_may_start_anywhere(rc: Pair, #[values(Op::Send, Op::Write, Op::Read)] op: Op) {
+    const START: usize = 1000;
+    let memory = rc.remote.domain.unregistered(3 * page_size(), Layout::PageOffset(START));
+    let (near, region) = (rc.local.buffer(16), rc.remote.domain.register(&memory, ALL_RIGHTS));
+    for page in 1..=3 {
+        for before in [17, 16, 15, 1, 0] {
+            let far = region.slice(page * page_size() - START - before, 16);
+            step(&format!("{before} bytes before page {page}"), || rc.transfer_between(op, &near, far).succeeds());
+        }
+    }
+}
+
+/// Atomics find their word in every page of an unaligned region, first and last in the page.
+#[conformance(required)]
+fn atomics_find_their_word_in_any_page(#[values(RcFetchAdd, RcCompareSwap, RcAtomicWrite)] flow: Flow) {
+    const START: usize = 1003;
+    let rc = flow.setup().connect();
+    let memory = rc.remote.domain.unregistered(3 * page_size(), Layout::PageOffset(START));
+    let (near, region) = (rc.local.buffer(8), rc.remote.domain.register(&memory, ALL_RIGHTS));
+    for page in 1..=3 {
+        for before in [8, 0] {
+            let word = region.slice(page * page_size() - START - before, 8);
+            step(&format!("{before} bytes before page {page}"), || {
+                rc.transfer_between(flow.op(), &near, word).succeeds()
+            });
+        }
+    }
+}
+
+/// A region of several MiB is translated correctly around each power of two, where page tables change blocks.
+#[conformance(required)]
+fn large_region_is_translated_throughout(rc: Pair) {
+    const START: usize = 64;
+    let memory = rc.remote.domain.unregistered((2 << 20) + 2 * page_size(), Layout::PageOffset(START));
+    let (near, region) = (rc.local.buffer(SMALL), rc.remote.domain.register(&memory, ALL_RIGHTS));
+    for boundary in (16..=21).map(|bits| 1 << bits) {
+        step(&format!("{} KiB", boundary >> 10), || {
+            for offset in [boundary - START - SMALL / 2, boundary - START, boundary + page_size()] {
+                rc.transfer_between(Op::Write, &near, region.slice(offset, SMALL)).succeeds();
+                rc.transfer_between(Op::Read, &near, region.slice(offset, SMALL)).succeeds();
+            }
+            takes_atomics(&rc, &region.slice(boundary - START, 8));
+        });
+    }
+}
+
+/// Regions over the same memory see the same bytes, and each keeps its own rights.
+#[conformance(required)]
+fn overlapping_regions_keep_their_own_rights(rc: Pair) {
+    let (near, memory) = (rc.local.buffer(SMALL), rc.remote.domain.unregistered(3 * SMALL, Layout::Plain));
+    let region = |offset, rights| rc.remote.domain.register(&memory.slice(offset, 2 * SMALL), rights);
+    let readable = region(0, Access::REMOTE_READ).slice(SMALL, SMALL);
+    let writable = region(SMALL, Access::LOCAL_WRITE | Access::REMOTE_WRITE).slice(0, SMALL);
+    rc.transfer_between(Op::Write, &near, &writable).succeeds();
+    rc.local.post(read(rc.local.buffer(SMALL), &readable)).succeeds();
+
+    let wrong_way = [("write", (Op::Write, readable)), ("read", (Op::Read, writable))];
+    for_each_fault(&rc, wrong_way, |(op, far)| responder_refuses(&rc, op, &near, &far));
+}
+
+/// A region registered with an iova answers to addresses from that base, through its lkey and its rkey.
+#[conformance(required)]
+#[case::zero(0, 0)]
+#[case::unaligned(0x7000_0000, 72)]
+#[case::across_4_gib((1 << 32) - page_size() as u64, 0)]
+#[case::top_bit_set(1 << 63, 72)]
+fn iova_is_the_base_of_a_region(rc: Pair, #[case] base: u64, #[case] page_offset: usize) {
+    let memory = rc.remote.domain.unregistered(2 * page_size() + 16, Layout::PageOffset(page_offset));
+    let region = registered_at(&rc, &memory, base + page_offset as u64);
+    expect("mr->addr", region.mr().addr()).is_same_as(memory.addr());
+    step("whole", || serves_every_role(&rc, &region));
+    step("last bytes", || serves_every_role(&rc, &region.slice(2 * page_size(), 16)));
+    takes_atomics(&rc, &region.slice(page_size() + 8, 8));
+}
+
+/// A region registered with an iova ends where that range does, and does not answer to its virtual address.
+#[conformance(required)]
+fn iova_region_answers_to_no_other_address(rc: Pair, #[values(0, 0x7000_0000)] iova: u64) {
+    let (near, memory) = (rc.local.buffer(SMALL), rc.remote.domain.unregistered(SMALL, Layout::PageOffset(0)));
+    let region = registered_at(&rc, &memory, iova);
+    rc.transfer_between(Op::Write, &near, &region).succeeds();
+
+    let misses = [
+        ("one byte before the start", region.shifted(-1)),
+        ("one byte past the end", region.shifted(1)),
+        ("virtual address", region.at_address(memory.addr())),
+    ];
+    for_each_fault(&rc, misses, |far| responder_refuses(&rc, Op::Write, &near, &far));
+}
+
+/// A window in a region that has an iova is bound by, and answers to, addresses from that base.
+#[conformance(convention)]
+fn window_follows_the_iova_of_its_region(rc: Pair, #[values(MwType::Type1, MwType::Type2)] window: MwType) {
+    const IOVA: u64 = 0x7000_0000;
+    require_windows(window);
+    let memory = rc.remote.domain.unregistered(3 * SMALL, Layout::PageOffset(0));
+    let (mapping, offset) = memory.place();
+    let mr = rc.remote.domain.reg_mr_iova(mapping, offset, memory.size(), IOVA, ALL_RIGHTS | Access::MW_BIND).must();
+    let range = memory.in_region(&mr).at_address(IOVA).slice(SMALL, SMALL);
+
+    let window = rc.remote.bound_window(window, &range, Access::REMOTE_WRITE);
+    rc.transfer_between(Op::Write, rc.local.buffer(SMALL), window.over(&range)).succeeds();
+}
+
+/// A region registered as zero-based answers to offsets from its start, unless the registration is refused.
+#[conformance(required, needs = [ZeroBasedMr], replaces = "RdmaAccessTest.ZeroBasedAccess")]
+fn zero_based_region_answers_to_offsets(rc: Pair, #[values(Op::Write, Op::Read)] op: Op) {
+    let (near, memory) = (rc.local.buffer(SMALL), rc.remote.domain.unregistered(2 * SMALL, Layout::PageOffset(0)));
+    let (mapping, offset) = memory.place();
+    let registration = rc.remote.domain.reg_mr(mapping, offset, memory.size(), ALL_RIGHTS | Access::ZERO_BASED);
+    let Some(mr) = registration.may_be_refused("ibv_reg_mr") else { return };
+
+    let region = memory.in_region(&mr).at_address(0);
+    rc.transfer_between(op, &near, region.slice(0, SMALL)).succeeds();
+    rc.transfer_between(op, &near, region.slice(SMALL, SMALL)).succeeds();
+}

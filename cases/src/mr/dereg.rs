@@ -1,0 +1,154 @@
+//! Deregistration ends a region's keys at once, and nothing else.
+
+use fixtures::prelude::*;
+
+use super::stream::first_failure;
+use crate::access::refusal::*;
+use crate::pd::corrupt_handle_is_not_found;
+
+/// Deregistering a region whose handle names nothing gives ENOENT, and leaves the real one alone.
+#[conformance(convention, replaces = "MrTest.DeregInvalidMr")]
+fn deregistering_a_corrupt_handle_is_refused(nic: Nic) {
+    corrupt_handle_is_not_found(nic.domain("local").buffer(8).mr());
+}
+
+/// The rkey of a deregistered region is refused, although it was in use a moment before.
+#[conformance(required)]
+fn stale_rkey_is_refused(
+    #[values(RcWrite, RcWriteImm, RcRead, RcFetchAdd, RcCompareSwap, RcAtomicWrite, UcWrite)] flow: Flow,
+) {
+    let (pair, op) = (flow.setup().connect(), flow.op());
+    let (near, far) = pair.buffers(op, mtu() + 1);
+    pair.transfer_between(op, &near, &far).succeeds();
+
+    far.mr().destroy().must();
+    responder_refuses(&pair, op, &near, &far);
+}
+
+/// A SEND or WRITE from a deregistered region fails with LOC_PROT_ERR.
+#[conformance(required)]
+fn stale_source_lkey_is_a_protection_error(#[values(RcSend, RcWrite, UcSend, UdSend)] flow: Flow) {
+    let (pair, op) = (flow.setup().connect(), flow.op());
+    let (source, far) = pair.buffers(op, SMALL);
+    pair.transfer_between(op, &source, &far).succeeds();
+
+    source.mr().destroy().must();
+    requester_refuses(&pair, op, &source, &far);
+}
+
+/// A READ or atomic into a deregistered region fails with LOC_PROT_ERR, and stores nothing.
+#[conformance(required)]
+fn stale_result_lkey_is_a_protection_error(rc: Pair, #[values(Op::Read, Op::FetchAdd)] op: Op) {
+    let (into, far) = rc.buffers(op, SMALL);
+    rc.transfer_between(op, &into, &far).succeeds();
+
+    into.mr().destroy().must();
+    requester_refuses(&rc, op, &into, &far);
+}
+
+/// Deregistering the region of a posted receive succeeds, and by itself completes nothing.
+#[conformance(required, replaces = "MrLoopbackTest.OutstandingRecv")]
+fn posted_receive_does_not_hold_its_region(rc: Pair) {
+    let into = rc.remote.buffer(SMALL);
+    let receive = rc.remote.recv(&into);
+
+    into.mr().destroy().must();
+    rc.transfer(Op::Write, 8).succeeds();
+    receive.is_still_pending();
+    rc.remote.is_in(QpState::Rts);
+}
+
+/// A receive whose region was deregistered after the post fails with LOC_PROT_ERR, and stores nothing.
+#[conformance(required, replaces = "LoopbackRcQpTest.RecvOnDeregisteredRegion")]
+fn stale_receive_lkey_is_a_protection_error(#[values(Rc, Uc, Ud)] qp: QpType) {
+    let pair = Setup::of(qp).connect();
+    let (source, into) = pair.buffers(Op::Send, SMALL);
+    pair.transfer_between(Op::Send, &source, &into).succeeds();
+
+    let receive = pair.remote.recv(&into);
+    into.mr().destroy().must();
+    source.scramble();
+    receive_fails(&pair, &source, &receive);
+}
+
+/// Registering the same memory again does not bring the old key back to life.
+#[conformance(convention)]
+fn new_region_does_not_revive_an_old_key(rc: Pair) {
+    let (source, old) = rc.buffers(Op::Write, SMALL);
+    old.mr().destroy().must();
+    let new = rc.remote.domain.register(&old, ALL_RIGHTS);
+    rc.transfer_between(Op::Write, &source, &new).succeeds();
+
+    responder_refuses(&rc, Op::Write, &source, &old);
+}
+
+/// Deregistering one of two regions over the same memory leaves the other working, and the contents as they were.
+#[conformance(required)]
+fn other_region_over_the_same_memory_survives(rc: Pair) {
+    let (near, first) = rc.buffers(Op::Write, page_size());
+    let second = rc.remote.domain.register(&first, ALL_RIGHTS);
+    rc.transfer_between(Op::Write, &near, &first).succeeds();
+
+    first.mr().destroy().must();
+    first.is_untouched();
+    for op in [Op::Write, Op::Read, Op::Send] {
+        rc.transfer_between(op, &near, &second).succeeds();
+    }
+}
+
+/// A region that an access was refused on holds nothing back: it can be deregistered while its QP lives.
+#[conformance(required)]
+fn refused_access_does_not_hold_a_region(#[values(RcWrite, RcRead, RcFetchAdd, UcWrite)] flow: Flow) {
+    let (pair, op) = (flow.setup().connect(), flow.op());
+    let (near, far) = pair.buffers(op, SMALL);
+    pair.transfer_between(op, &near, &far).succeeds();
+    responder_refuses(&pair, op, &near, &far.shifted(8));
+
+    far.mr().destroy().must();
+    near.mr().destroy().must();
+}
+
+/// Registration counts a region's pages as pinned, and deregistration gives every one back.
+#[conformance(convention)]
+fn pinned_pages_are_given_back(nic: Nic) {
+    let pd = nic.domain("local");
+    let memory = pd.unregistered(8 * page_size(), Layout::PageOffset(0));
+    let before = pinned_bytes();
+    let region = pd.register(&memory, ALL_RIGHTS);
+    let pinned_pages = || (pinned_bytes() as i64 - before as i64) / page_size() as i64;
+    expect("pages pinned by the region", pinned_pages()).is_at_least(8);
+
+    region.mr().destroy().must();
+    wait::becomes("pages pinned afterwards", 0, pinned_pages);
+}
+
+/// Deregistering the region that READs stream into fails the next one with LOC_PROT_ERR, and flushes the rest.
+#[conformance(required, replaces = "MrLoopbackTest.OutstandingRead")]
+fn deregistering_under_reads_stops_them(rc: Pair) {
+    let (into, source) = rc.buffers(Op::Read, SMALL);
+    into.may_change();
+    let fate = first_failure(&rc.local, || read(&into, &source), || into.mr().destroy().must());
+    expect("first failure", fate).is(Fate::Completed(LocProtErr));
+}
+
+/// Deregistering the region that WRITEs stream from fails the next one with LOC_PROT_ERR, and flushes the rest.
+#[conformance(required, replaces = "MrLoopbackTest.OutstandingWrite")]
+fn deregistering_under_writes_stops_them(rc: Pair) {
+    let (source, target) = rc.buffers(Op::Write, SMALL);
+    target.may_change();
+    let fate = first_failure(&rc.local, || write(&source, &target), || source.mr().destroy().must());
+    expect("first failure", fate).is(Fate::Completed(LocProtErr));
+}
+
+/// Once deregistration has returned, the WRITEs that a peer streams into the region no longer reach its memory.
+#[conformance(required)]
+fn deregistering_a_target_stops_the_peer(rc: Pair) {
+    let (source, target) = rc.buffers(Op::Write, SMALL);
+    let revoke = || {
+        target.mr().destroy().must();
+        target.scramble();
+    };
+    let fate = first_failure(&rc.local, || write(&source, &target), revoke);
+    expect("first failure", fate).is(Fate::Completed(RemAccessErr));
+    target.is_untouched();
+}

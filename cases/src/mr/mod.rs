@@ -1,0 +1,7 @@
+//! Memory regions: registering them, what their addresses mean, and what is left when they go.
+
+mod addresses;
+mod dereg;
+mod register;
+mod rereg;
+pub(crate) mod stream;

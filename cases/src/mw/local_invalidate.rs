@@ -1,0 +1,130 @@
+//! Invalidating a type 2 window from its own side.
+
+use fixtures::prelude::*;
+
+use super::binding::*;
+use crate::access::refusal::*;
+
+const TYPE: MwType = MwType::Type2;
+
+/// After LOCAL_INV the window's key is refused, and its region and QP are free to go.
+#[conformance(required, replaces = "MwType2Test.LocalInvalidate")]
+fn invalidation_closes_the_window(#[values(Op::Write, Op::Read)] op: Op, #[values(Classic, Wr)] api: PostApi) {
+    let rc = Setup::of(Rc).posting(api).connect();
+    let (window, far) = open_window(&rc, TYPE);
+    rc.remote.post(local_inv(window.key())).succeeds();
+    responder_refuses(&rc, op, &rc.local.buffer(SMALL), &far);
+
+    far.mr().destroy().must();
+    rc.remote.qp.destroy().must();
+}
+
+/// A UC QP can invalidate the window that it bound.
+#[conformance(required)]
+fn invalidation_works_on_uc(uc: Pair) {
+    let (window, far) = open_window(&uc, TYPE);
+    uc.remote.post(local_inv(window.key())).succeeds();
+    is_closed(&uc, &far);
+}
+
+/// An unsignalled LOCAL_INV has no completion, and has taken effect when a later request completes.
+#[conformance(required, replaces = "MwType2Test.UnsignaledLocalInvalidate")]
+fn unsignalled_invalidation_takes_effect(#[values(Classic, Wr)] api: PostApi) {
+    let rc = Setup::of(Rc).posting(api).connect();
+    let (window, far) = open_window(&rc, TYPE);
+    let quiet = rc.remote.post(local_inv(window.key()).unsignalled());
+    rc.reversed().works();
+    quiet.completes();
+    is_closed(&rc, &far);
+}
+
+/// Invalidating one window leaves its region, and the other windows over it, open.
+#[conformance(required)]
+fn invalidation_closes_nothing_else(rc: Pair) {
+    let (window, far) = open_window(&rc, TYPE);
+    let other = rc.remote.bound_window(TYPE, &far, Access::REMOTE_WRITE);
+    rc.remote.post(local_inv(window.key())).succeeds();
+
+    is_open(&rc, &other.over(&far));
+    is_open(&rc, &far.in_region(far.mr()));
+    far.mr().destroy().is_refused("ibv_dereg_mr");
+}
+
+/// An invalidated window can be bound again, by another QP and to another region, and keeps nothing of its past.
+#[conformance(required)]
+#[case::old_key(|old: Buffer, new: Buffer| (Op::Read, new.with_rkey(old.rkey())))]
+#[case::old_range(|old: Buffer, new: Buffer| (Op::Read, old.with_rkey(new.rkey())))]
+#[case::old_rights(|_: Buffer, new: Buffer| (Op::Write, new))]
+fn invalidated_window_starts_afresh(rc: Pair, #[case] stale: fn(Buffer, Buffer) -> (Op, Buffer)) {
+    let (other, near) = (sibling(&rc), rc.local.buffer(SMALL));
+    let ((window, old), new) = (open_window(&rc, TYPE), bindable(&rc.remote, SMALL));
+    rc.remote.post(local_inv(window.key())).succeeds();
+    other.remote.post(window.bind(&new, Access::REMOTE_READ)).succeeds();
+    other.transfer_between(Op::Read, &near, window.over(&new)).succeeds();
+
+    let (op, far) = stale(old, window.over(&new));
+    responder_refuses(&other, op, &near, &far);
+    window.mw.destroy().must();
+}
+
+/// LOCAL_INV behind requests that are still in flight completes in its turn, and the queue goes on after it.
+#[conformance(required)]
+fn invalidation_keeps_its_place_in_the_queue(rc: Pair, #[values(Op::Send, Op::Read)] op: Op) {
+    let ((window, far), owner) = (open_window(&rc, TYPE), rc.reversed());
+    let [before, after] = [(); 2].map(|()| owner.transfer(op, 8 * mtu()));
+    let receives: Vec<_> = [&before, &after].iter().flat_map(|t| &t.receive).map(|into| rc.local.recv(into)).collect();
+
+    let chain = rc.remote.post_chain([before.request, local_inv(window.key()), after.request]);
+    for posted in &chain {
+        posted.succeeds();
+    }
+    for (receive, sent) in receives.iter().zip([&chain[0], &chain[2]]) {
+        receive.gets(sent);
+    }
+    is_closed(&rc, &far);
+}
+
+/// LOCAL_INV of a key that is wrong in either part fails, signalled or not, and the window stays bound.
+#[conformance(required, replaces = "MwType2Test.UnsignaledLocalInvalidateError")]
+#[case::wrong_index(|far: &Buffer| local_inv(far.with_wrong_key().rkey()))]
+#[case::wrong_tag(|far: &Buffer| local_inv(far.with_wrong_tag().rkey()))]
+#[case::unsignalled(|far: &Buffer| local_inv(far.with_wrong_tag().rkey()).unsignalled())]
+fn invalidating_a_wrong_key_fails(rc: Pair, #[case] request: fn(&Buffer) -> Request) {
+    let (control, _) = open_window(&rc, TYPE);
+    rc.remote.post(local_inv(control.key())).succeeds();
+
+    let (_window, far) = open_window(&rc, TYPE);
+    if invalidation_fails(&rc.remote, request(&far)) {
+        far.mr().destroy().is_refused("ibv_dereg_mr");
+    }
+}
+
+/// LOCAL_INV fails on the key of a type 1 window or of a registered region, which stays open.
+#[conformance(required, needs = [WindowType2])]
+fn only_type2_windows_can_be_invalidated(rc: Pair, #[values(Grant::Window1, Grant::Region)] grant: Grant) {
+    let (other, far) = (sibling(&rc), rc.remote.expose(grant, SMALL, Access::REMOTE_WRITE));
+    let (control, _) = open_window(&rc, TYPE);
+    rc.remote.post(local_inv(control.key())).succeeds();
+
+    if invalidation_fails(&rc.remote, local_inv(far.rkey())) {
+        is_open(&other, &far);
+    }
+}
+
+/// LOCAL_INV fails on another QP than the one that bound the window, which stays open.
+#[conformance(convention, replaces = "MwType2Test.CrossQpInvalidate")]
+fn invalidation_from_another_qp_fails(rc: Pair) {
+    let (window, far) = open_window(&rc, TYPE);
+    if invalidation_fails(&sibling(&rc).remote, local_inv(window.key())) {
+        is_open(&rc, &far);
+        rc.remote.post(local_inv(window.key())).succeeds();
+    }
+}
+
+/// LOCAL_INV of a window that is not bound completes, with or without an error, and the NIC goes on working.
+#[conformance(required)]
+fn invalidating_an_unbound_window_is_survived(rc: Pair) {
+    let window = rc.remote.domain.window(TYPE);
+    rc.remote.post(local_inv(window.key())).fails_with_one_of(&[Success, MwBindErr, LocProtErr, LocQpOpErr]);
+    sibling(&rc).works();
+}
