@@ -226,6 +226,32 @@ c_enums! {
         GidChange = 18 "GID_CHANGE",
         WqFatal = 19 "WQ_FATAL",
     }
+
+    /// What an event of the connection manager reports.
+    CmEventType, "RDMA_CM_EVENT_" {
+        AddrResolved = 0 "ADDR_RESOLVED",
+        AddrError = 1 "ADDR_ERROR",
+        RouteResolved = 2 "ROUTE_RESOLVED",
+        RouteError = 3 "ROUTE_ERROR",
+        ConnectRequest = 4 "CONNECT_REQUEST",
+        ConnectResponse = 5 "CONNECT_RESPONSE",
+        ConnectError = 6 "CONNECT_ERROR",
+        Unreachable = 7 "UNREACHABLE",
+        Rejected = 8 "REJECTED",
+        Established = 9 "ESTABLISHED",
+        Disconnected = 10 "DISCONNECTED",
+        DeviceRemoval = 11 "DEVICE_REMOVAL",
+        MulticastJoin = 12 "MULTICAST_JOIN",
+        MulticastError = 13 "MULTICAST_ERROR",
+        AddrChange = 14 "ADDR_CHANGE",
+        TimewaitExit = 15 "TIMEWAIT_EXIT",
+    }
+
+    /// Whether the connection manager's ports stand for connections or for datagram services.
+    PortSpace, "RDMA_PS_" {
+        Tcp = 0x106 "TCP",
+        Udp = 0x111 "UDP",
+    }
 }
 
 impl Mtu {

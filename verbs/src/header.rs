@@ -10,7 +10,10 @@ use crate::event::RawEvent;
 
 /// The compiler's complaints about these conditions, if any.
 fn complaints(conditions: impl IntoIterator<Item = String>) -> Option<String> {
-    let mut source = format!("#include <stddef.h>\n#include <sys/types.h>\n{}", include_str!("inlines.c"));
+    let mut source = format!(
+        "#include <stddef.h>\n#include <rdma/rdma_cma.h>\n#include <sys/types.h>\n{}",
+        include_str!("inlines.c")
+    );
     source.extend(conditions.into_iter().map(|condition| format!("_Static_assert({condition}, \"{condition}\");\n")));
     let mut compiler = Command::new(env!("VERBS_CC"))
         .args(env!("VERBS_CFLAGS").split('\t'))
@@ -69,7 +72,11 @@ fn constants_have_the_headers_values() {
     // Older headers, which the suite also builds with, lack these.
     let in_header =
         |name: &str| crate::built_with_atomic_write() || !(name.contains("ATOMIC_WRITE") || name.contains("FORK"));
-    let constants = crate::enums::ENUMERATORS.iter().chain(crate::flags::BITS).filter(|(name, _)| in_header(name));
+    let constants = crate::enums::ENUMERATORS
+        .iter()
+        .chain(crate::flags::BITS)
+        .chain(crate::cm::OPTIONS)
+        .filter(|(name, _)| in_header(name));
     assert_in_c(constants.map(|(name, value)| format!("{name} == {value}")));
 }
 
@@ -96,6 +103,10 @@ fn handwritten_structs_have_the_headers_layout() {
         wr.atomic.compare_add, wr.atomic.swap, wr.atomic.rkey, wr.ud.ah, wr.ud.remote_qpn, wr.ud.remote_qkey,
         bind_mw_tso_union.bind_mw.mw = "bind_mw.mw", bind_mw_tso_union.bind_mw.rkey = "bind_mw.rkey",
         bind_mw_tso_union.bind_mw.bind_info = "bind_mw.bind_info");
+    layout!(rdma_cm_event as rdma_cm_event: id, listen_id, event, status, param.conn.private_data, param.conn.qp_num,
+        param.ud.private_data, param.ud.private_data_len, param.ud.ah_attr, param.ud.qp_num, param.ud.qkey);
+    layout!(rdma_cm_id as rdma_cm_id: verbs, qp, route.addr.src_addr_union = "route.addr.src_storage",
+        route.addr.dst_addr_union = "route.addr.dst_storage", ps, port_num);
     // rdma-sys makes the mutexes inside these opaque, which moves later fields if their size is off.
     layout!(ibv_cq_ex as ibv_cq_ex: status, wr_id);
     layout!(ibv_qp_ex as ibv_qp_ex: wr_id, wr_flags);

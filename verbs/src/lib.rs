@@ -1,4 +1,4 @@
-//! Owned handles over libibverbs.
+//! Owned handles over libibverbs and librdmacm.
 //!
 //! A handle is cheap to clone and keeps its parents alive, so dropping tears down in a legal order. Testing misuse
 //! is the job, so misuse can be written too: [`Handle::destroy`] works in any order, [`Corruptible`] spoils a
@@ -9,6 +9,8 @@ mod ah;
 mod attributes;
 mod calls;
 mod channel;
+mod cm;
+mod cm_event;
 mod completion;
 mod context;
 mod cq;
@@ -36,6 +38,8 @@ pub use ah::{Ah, AhAttr, GRH_BYTES, GlobalRoute};
 pub use attributes::{DeviceAttr, Gid, GidEntry, PortAttr};
 pub use calls::take_called;
 pub use channel::{Channel, CqEvent};
+pub use cm::{CmChannel, CmId, CmOption, ConnParam};
+pub use cm_event::{CmEvent, UdParam};
 pub use completion::{Batch, Completion};
 pub use context::{Context, Device, devices, devices_uncounted};
 pub use cq::{Cq, CqInit, Notify};

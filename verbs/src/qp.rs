@@ -50,7 +50,7 @@ impl QpInit {
         Self { qp_type, send_cq: cq.clone(), recv_cq: cq.clone(), srq: None, cap, sq_sig_all: false, qp_context: 0 }
     }
 
-    fn raw(&self) -> sys::ibv_qp_init_attr {
+    pub(crate) fn raw(&self) -> sys::ibv_qp_init_attr {
         sys::ibv_qp_init_attr {
             qp_context: self.qp_context as *mut _,
             send_cq: self.send_cq.owned.raw(),
@@ -112,7 +112,16 @@ impl Pd {
     }
 
     fn adopt_qp(&self, raw: NonNull<sys::ibv_qp>, init: &QpInit, granted: sys::ibv_qp_cap, send_ops: SendOps) -> Qp {
-        let owned = Owned::new(raw, "ibv_destroy_qp", sys::ibv_destroy_qp);
+        self.hold_qp(Owned::new(raw, "ibv_destroy_qp", sys::ibv_destroy_qp), init, granted, send_ops)
+    }
+
+    pub(crate) fn hold_qp(
+        &self,
+        owned: Arc<Owned<sys::ibv_qp>>,
+        init: &QpInit,
+        granted: sys::ibv_qp_cap,
+        send_ops: SendOps,
+    ) -> Qp {
         if let Some(srq) = &init.srq {
             owned.hold(&srq.owned);
         }
