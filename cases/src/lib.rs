@@ -15,3 +15,7 @@ mod mw;
 mod pd;
 mod rdma;
 mod threads;
+mod cm;
+mod rdma;
+mod traffic;
+mod ud;

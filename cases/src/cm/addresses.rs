@@ -1,0 +1,55 @@
+//! Binding and resolving.
+
+use std::net::SocketAddr;
+
+use fixtures::prelude::*;
+use introspection::IpFamily::{self, Ipv4, Ipv6};
+
+use super::support::*;
+
+/// Binding to the port's address picks a free port number, and ties the identifier to the device and its port.
+#[conformance(required)]
+fn binding_picks_a_port_number_and_the_device(#[values(Tcp, Udp)] space: PortSpace) {
+    let [first, second] = [(); 2].map(|()| Side::bound(space, own_ip()));
+    expect("address", first.address().ip()).is_same_as(own_ip());
+    holds("the port numbers differ", first.address() != second.address());
+    holds("the identifier is bound to a device", first.id.context().is_some());
+    expect("port_num", first.id.port_num()).is(target().port);
+}
+
+/// An address and port number that are bound cannot be bound again.
+#[conformance(convention)]
+fn bound_port_number_is_taken() {
+    let (holder, rival) = (Side::listener(Tcp, own_ip()), Side::new(Tcp, "rival"));
+    rival.id.bind(holder.address()).is_refused("binding it again");
+    rival.id.bind(SocketAddr::new(own_ip(), 0)).is_accepted("binding a free one");
+}
+
+/// The port's address resolves to its device, a connection to it carries data, and each side knows both addresses.
+#[conformance(required)]
+fn own_address_resolves_and_connects(#[values(Ipv4, Ipv6)] family: IpFamily) {
+    let Some(ip) = target().address_in(family).and_then(|address| address.ip()) else {
+        skip(format!("the port has no {family} address that the flags allow"))
+    };
+    let listener = Side::listener(Tcp, ip);
+    let client = listener.client();
+    holds("the client is on the device", client.nic().is_on(&Nic::device()));
+    expect("client port_num", client.id.port_num()).is(target().port);
+
+    let Connection { pair, client, server, .. } = Connection::between(client, &listener, &modest(), &modest());
+    pair.works();
+    expect("server address", server.address()).is_same_as(listener.address());
+    holds("the client's peer is the listener", client.id.peer_addr() == Some(listener.address()));
+    holds("the server's peer is the client", server.id.peer_addr() == Some(client.address()));
+}
+
+/// An identifier cannot connect before its route is resolved, and can afterwards.
+#[conformance(convention)]
+fn connecting_needs_a_route() {
+    let listener = Side::listener(Tcp, own_ip());
+    let client = listener.unrouted_client();
+    if client.id.connect(&modest()).is_refused("connecting without a route") {
+        client.route();
+        Connection::between(client, &listener, &modest(), &modest()).pair.works();
+    }
+}

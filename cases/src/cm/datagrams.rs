@@ -1,0 +1,92 @@
+//! Looking up datagram services, and joining groups.
+
+use std::net::IpAddr;
+
+use fixtures::prelude::*;
+use introspection::IpFamily;
+use verbs::UdParam;
+
+use super::support::*;
+use crate::ud::{Framing, Group};
+
+/// The most private data that rdma_connect(3) and rdma_accept(3) allow in a lookup.
+const REQUEST_BYTES: usize = 180;
+const REPLY_BYTES: usize = 136;
+
+/// `RDMA_UDP_QKEY`.
+const UDP_QKEY: u32 = 0x0123_4567;
+
+/// The status of a lookup that its server rejected, as in the kernel's `enum ib_cm_sidr_status`.
+const SIDR_REJECT: i32 = 2;
+
+/// Checks that a datagram from `sender`, addressed as an event said, reaches `receiver`.
+#[track_caller]
+fn reaches(sender: &End, to: &UdParam, receiver: &End) {
+    let ah = sender.domain.create_ah(&to.ah_attr).must();
+    let receive = receiver.recv(receiver.buffer(GRH_BYTES + 64));
+    let sent = sender.post(send(sender.buffer(64)).to(&ah, to.qp_num, to.qkey));
+    sent.completes();
+    receive.gets(&sent);
+}
+
+/// A lookup exchanges private data, and gives the address, QP number and Q_Key by which the service is reached.
+#[conformance(required, needs = [Ud])]
+fn lookup_finds_the_service() {
+    let listener = Side::listener(Udp, own_ip());
+    let (client, asked, granted) = (listener.client(), fresh_bytes(REQUEST_BYTES), fresh_bytes(REPLY_BYTES));
+    let local = client.qp();
+    client.id.connect(&carrying(&asked)).must();
+    let (server, request) = listener.gets_request();
+    carries(&request, &asked);
+    let remote = server.qp();
+    remote.is_in(QpState::Rts);
+    server.id.accept(&carrying(&granted)).must();
+
+    let reply = client.gets(Established);
+    carries(&reply, &granted);
+    expect("qkey", reply.ud.qkey).is(UDP_QKEY);
+    if expect("qp_num", reply.ud.qp_num).is_same_as(remote.qp_num()) {
+        reaches(&local, &reply.ud, &remote);
+    }
+}
+
+/// A lookup that its server rejects ends as UNREACHABLE, with the reason.
+#[conformance(required, needs = [Ud])]
+fn rejected_lookup_is_unreachable() {
+    let listener = Side::listener(Udp, own_ip());
+    let client = listener.client();
+    let _qp = client.qp();
+    client.id.connect(&modest()).must();
+    let (server, _) = listener.gets_request();
+    server.id.reject(&[]).must();
+    expect("reason", client.gets(Unreachable).status).is(SIDR_REJECT);
+}
+
+/// Leaves a group when it is dropped, as its QP could not be destroyed otherwise.
+struct Joined<'a>(&'a Side, IpAddr);
+
+impl Drop for Joined<'_> {
+    fn drop(&mut self) {
+        self.0.id.leave_multicast(self.1).is_accepted("rdma_leave_multicast");
+    }
+}
+
+/// Joining a group attaches the identifier's QP, and the event says how to send to the group.
+#[conformance(convention, needs = [Multicast])]
+fn joining_a_group_attaches_the_qp() {
+    let Some(ip) = target().address_in(IpFamily::Ipv4).and_then(|address| address.ip()) else {
+        skip("rdma_cm joins RoCE v2 groups on IPv4 only, and the port has no such address that the flags allow")
+    };
+    let group = Group::random(Framing::Ipv4).gid.ip();
+    let (member, outsider) = (Side::bound(Udp, ip), Side::bound(Udp, ip));
+    let (receiver, sender) = (member.qp(), outsider.qp());
+    member.id.join_multicast(group).must();
+    let _joined = Joined(&member, group);
+
+    let mut to = member.gets(MulticastJoin).ud;
+    expect("qp_num", to.qp_num).is(0xff_ffff);
+    expect("qkey", to.qkey).is(UDP_QKEY);
+    // One hop keeps it on the link.
+    to.ah_attr.grh.iter_mut().for_each(|route| route.hop_limit = 1);
+    reaches(&sender, &to, &receiver);
+}

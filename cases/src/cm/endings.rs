@@ -1,0 +1,92 @@
+//! Rejecting and disconnecting.
+
+use fixtures::prelude::*;
+
+use super::support::*;
+
+/// Reasons in a REJ message, as in the kernel's `enum ib_cm_rej_reason`.
+const INVALID_SERVICE_ID: i32 = 8;
+const CONSUMER_DEFINED: i32 = 28;
+
+/// The room for private data in a REJ message.
+const REJECT_BYTES: usize = 148;
+
+/// A rejected client gets the reason and the private data, and the listener can still accept another.
+#[conformance(required)]
+fn rejection_reaches_the_client(#[values(7, 148)] size: usize) {
+    let listener = Side::listener(Tcp, own_ip());
+    let (client, excuse) = (listener.client(), fresh_bytes(size));
+    let _qp = client.qp();
+    client.id.connect(&modest()).must();
+    let (server, _) = listener.gets_request();
+    server.id.reject(&excuse).must();
+
+    let event = client.gets(Rejected);
+    expect("reason", event.status).is(CONSUMER_DEFINED);
+    carries(&event, &excuse);
+    expect("private data length", event.param.private_data.len()).is_at_most(REJECT_BYTES);
+    Connection::between(listener.client(), &listener, &modest(), &modest()).pair.works();
+}
+
+/// A request to a port number that is bound but not listening is rejected. Once it listens, one is accepted.
+#[conformance(convention)]
+fn request_without_a_listener_is_rejected() {
+    let bound = Side::bound(Tcp, own_ip());
+    let client = bound.client();
+    let _qp = client.qp();
+    client.id.connect(&modest()).must();
+    expect("reason", client.gets(Rejected).status).is(INVALID_SERVICE_ID);
+
+    bound.id.listen(1).must();
+    Connection::between(bound.client(), &bound, &modest(), &modest()).pair.works();
+}
+
+/// A request whose identifier the server destroys unanswered is rejected.
+#[conformance(convention)]
+fn abandoned_request_is_rejected() {
+    let listener = Side::listener(Tcp, own_ip());
+    let client = listener.client();
+    let _qp = client.qp();
+    client.id.connect(&modest()).must();
+    drop(listener.gets_request());
+    expect("reason", client.gets(Rejected).status).is(CONSUMER_DEFINED);
+}
+
+enum First {
+    Client,
+    Server,
+}
+
+/// Whichever side disconnects, both get DISCONNECTED, and each QP goes to ERR and flushes its receives.
+#[conformance(required)]
+fn disconnecting_flushes_both_sides(#[values(First::Client, First::Server)] first: First) {
+    let connection = Connection::new(&modest(), &modest());
+    connection.pair.works();
+    let ends = [&connection.pair.local, &connection.pair.remote];
+    let receives = ends.map(|end| end.recv_all([end.buffer(16), end.buffer(16)]));
+
+    let (first, second) = match first {
+        First::Client => (&connection.client, &connection.server),
+        First::Server => (&connection.server, &connection.client),
+    };
+    first.id.disconnect().must();
+    second.gets(Disconnected);
+    second.id.disconnect().must();
+    first.gets(Disconnected);
+    for (end, receives) in ends.into_iter().zip(receives) {
+        end.is_in(QpState::Error);
+        for receive in receives {
+            receive.fails_with(WrFlushErr);
+        }
+    }
+}
+
+/// Destroying one side of a connection disconnects the other.
+#[conformance(convention)]
+fn destroying_one_side_disconnects_the_other() {
+    let Connection { pair, client, server, .. } = Connection::new(&modest(), &modest());
+    pair.works();
+    drop((pair.local, client));
+    server.gets(Disconnected);
+    server.id.disconnect().must();
+}

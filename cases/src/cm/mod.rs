@@ -1,0 +1,8 @@
+//! Connections and datagram services through rdma_cm. They go only to the port's own address, and only to port numbers
+//! that the case has bound.
+
+mod addresses;
+mod connections;
+mod datagrams;
+mod endings;
+mod support;

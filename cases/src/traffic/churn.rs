@@ -1,0 +1,123 @@
+//! QPs that come and go under load, and what they leave behind in the kernel.
+
+use std::collections::VecDeque;
+
+use fixtures::prelude::*;
+use workload::resources::{CONTEXT, CQ, Kind, MR, PD, QP, SRQ};
+use workload::*;
+
+use super::*;
+
+/// How a connection is taken out of a workload.
+#[derive(Clone, Copy)]
+pub enum Exit {
+    Drained,
+    Busy,
+}
+
+/// Keeps `standing` connections busy, and replaces the oldest with a new one `replacements` times.
+#[track_caller]
+pub fn replace_connections(traffic: &mut Traffic, exit: Exit, standing: usize, replacements: usize) {
+    let transports: Vec<_> = [Rc, Uc, Rc, Ud].into_iter().filter(|&transport| is_offered(transport)).collect();
+    let mut connections = VecDeque::new();
+    for (made, &transport) in transports.iter().cycle().take(standing + replacements).enumerate() {
+        if made >= standing {
+            traffic.offer(scaled(500, 24));
+            traffic.advance(scaled(400, 12));
+            let oldest = connections.pop_front().expect("some connections stand");
+            match exit {
+                Exit::Drained => traffic.close(oldest),
+                Exit::Busy => traffic.abort(oldest),
+            }
+        }
+        connections.extend(traffic.connect(1, transport, EVERY_OP));
+    }
+    connections.into_iter().for_each(|connection| traffic.close(connection));
+}
+
+fn is_offered(transport: QpType) -> bool {
+    transport == Rc || has(if transport == Uc { Feature::Uc } else { Feature::Ud })
+}
+
+/// Adds RC connections in steps, and after each step runs every operation on all of them.
+#[track_caller]
+pub fn grow(steps: &[usize], sizes: &[usize], requests_each: u64) {
+    let (mut traffic, mut pairs) = (Traffic::new(Plan { chain: 8, ..Plan::of_sizes(sizes) }), 0);
+    for &more in steps {
+        traffic.connect(more, Rc, &[Op::Write, Op::Read, Op::Send]);
+        pairs += more as u64;
+        traffic.run(pairs * requests_each);
+    }
+    traffic.finish();
+}
+
+/// What the kernel lists as this process's, so that a case can tell what it has added since.
+pub struct Census {
+    device: u32,
+    before: Vec<(Kind, usize)>,
+}
+
+impl Census {
+    /// `None` if the kernel lists no resources. librdmacm keeps a context for good once a case has used it.
+    pub fn take() -> Option<Self> {
+        let device = Nic::device().index()?;
+        // A dump may skip an entry while other processes are at work.
+        let most_seen = |kind: Kind| (0..3).filter_map(|_| kind.owned(device).ok()).max();
+        let listed =
+            |kind| Some((kind, if kind == CONTEXT { most_seen(kind)? } else { kind.owned(device).map(|_| 0).ok()? }));
+        let before: Vec<_> = [QP, CQ, MR, PD, SRQ, CONTEXT].into_iter().filter_map(listed).collect();
+        (!before.is_empty()).then_some(Self { device, before })
+    }
+
+    /// Checks that the kernel lists so many more of each kind, and no more of the others.
+    #[track_caller]
+    pub fn has_grown_by(&self, expected: &[(Kind, usize)]) {
+        for &(kind, before) in &self.before {
+            let more = expected.iter().find(|(of, _)| *of == kind).map_or(0, |&(_, more)| more);
+            let listed = || {
+                kind.owned(self.device)
+                    .map_or_else(|error| error.to_string(), |now| now.saturating_sub(before).to_string())
+            };
+            wait::becomes(&format!("{} that the kernel lists", kind.name), more.to_string(), listed);
+        }
+    }
+}
+
+/// Connections that are made, used and destroyed one after another do not disturb those beside them.
+#[conformance(required, replaces = "RdmaStabilityTest.StabilityResourceTest")]
+#[case::shared_cq(Cqs::Shared, false)]
+#[case::own_cqs_and_an_srq(Cqs::Own, true)]
+fn connections_come_and_go(#[case] cqs: Cqs, #[case] srq: bool) {
+    let mut traffic = Traffic::new(Plan { cqs, srq, depth: 4, ..Plan::of_sizes(SMALL_SIZES) });
+    replace_connections(&mut traffic, Exit::Drained, scaled(10, 3), scaled(40, 5));
+    traffic.finish();
+}
+
+/// Destroying QPs with requests in flight costs the others on their CQ no completion, and ends their use of memory.
+#[conformance(required)]
+fn destroying_busy_qps_spares_the_others() {
+    let mut traffic = Traffic::new(Plan { depth: 4, ..Plan::of_sizes(SMALL_SIZES) });
+    replace_connections(&mut traffic, Exit::Busy, scaled(10, 3), scaled(40, 8));
+    traffic.finish();
+}
+
+/// Old connections work on as new ones are added, and the new ones work too.
+#[conformance(required, replaces = "QpOversubscriptionTest.StressTest")]
+fn connections_are_added_in_steps() {
+    grow(scaled(&[10, 40, 50], &[2, 4, 10]), &[32, 1024], scaled(200, 16));
+}
+
+/// The kernel lists a workload's resources while they exist, and none of this process's once they are destroyed.
+#[conformance(convention)]
+fn kernel_lists_nothing_afterwards() {
+    let Some(census) = Census::take() else { skip("the kernel does not list RDMA resources") };
+    let srq = has(Feature::Srq);
+    let mut traffic = Traffic::new(Plan { cqs: Cqs::Own, srq, depth: 4, ..Plan::of_sizes(SMALL_SIZES) });
+    replace_connections(&mut traffic, Exit::Drained, 2, 2);
+    traffic.connect(2, Rc, EVERY_OP);
+    traffic.run(short() / 8);
+    step("in use", || census.has_grown_by(&[(QP, 4), (CQ, 4), (MR, 2), (PD, 1), (SRQ, srq.into()), (CONTEXT, 1)]));
+
+    traffic.finish();
+    census.has_grown_by(&[]);
+}

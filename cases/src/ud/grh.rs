@@ -1,0 +1,109 @@
+//! The 40 bytes in front of a datagram: which kinds a port has, and how to read them.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use fixtures::prelude::*;
+use introspection::{Address, IpFamily};
+use verbs::{AhAttr, Completion, Gid, GidType, GlobalRoute};
+
+use super::support::*;
+
+/// The kind of network header that a packet has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    /// RoCE v2. The header takes the last 20 of the 40 bytes.
+    Ipv4,
+    /// RoCE v2.
+    Ipv6,
+    /// InfiniBand or RoCE v1. The header is laid out as IPv6's.
+    Grh,
+}
+
+impl Framing {
+    pub fn of(address: &Address) -> Self {
+        match (address.gid_type, address.family()) {
+            (GidType::RoceV2, Some(IpFamily::Ipv4)) => Self::Ipv4,
+            (GidType::RoceV2, _) => Self::Ipv6,
+            _ => Self::Grh,
+        }
+    }
+
+    /// The port's addresses of this kind, best first.
+    pub fn addresses(self) -> impl Iterator<Item = &'static Address> {
+        target().addresses().filter(move |address| address.is_global && Self::of(address) == self)
+    }
+
+    /// The best of them. Skips if there is none.
+    pub fn address(self) -> &'static Address {
+        self.addresses()
+            .next()
+            .unwrap_or_else(|| skip(format!("the port has no {self:?} address that the flags allow")))
+    }
+
+    /// Runs checks on such headers. Those on a GRH have not met a NIC that has one, so they bind as conventions only.
+    pub fn judge(self, checks: impl FnOnce()) {
+        if self == Self::Grh { by_convention(checks) } else { checks() }
+    }
+}
+
+/// The way from the port to its own `address`, changed by `change`.
+pub fn route_to(address: &Address, change: impl FnOnce(&mut GlobalRoute)) -> AhAttr {
+    let mut attr = address.ah_attr();
+    change(attr.grh.as_mut().expect("the address is global"));
+    attr
+}
+
+/// Sends `request` along `route`, checks its arrival, and returns the receive's completion and first 40 bytes.
+#[track_caller]
+pub fn deliver(ud: &Pair, route: &AhAttr, request: Request) -> (Completion, [u8; GRH_BYTES]) {
+    let (ah, receive) = (ud.local.domain.create_ah(route).must(), roomy_receive(&ud.remote));
+    let sent = ud.local.post(request.to(&ah, ud.remote.qp_num(), qkey_of(&ud.remote)));
+    sent.completes();
+    (receive.gets(&sent), receive.header())
+}
+
+/// The fields of a network header.
+pub struct Header {
+    pub version: u8,
+    pub traffic_class: u8,
+    /// IPv4 has none.
+    pub flow_label: u32,
+    /// The bytes of the packet that follow the header.
+    pub payload_length: usize,
+    pub next_header: u8,
+    pub hop_limit: u8,
+    pub source: Gid,
+    pub destination: Gid,
+}
+
+pub const IPV4_HEADER_BYTES: usize = 20;
+
+impl Header {
+    pub fn read(framing: Framing, bytes: [u8; GRH_BYTES]) -> Self {
+        let word = |at: usize| u32::from_be_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
+        if framing == Framing::Ipv4 {
+            let gid = |at| Gid::from(IpAddr::V4(Ipv4Addr::from_bits(word(at))));
+            return Self {
+                version: bytes[20] >> 4,
+                traffic_class: bytes[21],
+                flow_label: 0,
+                payload_length: (word(20) as usize & 0xffff).saturating_sub(4 * usize::from(bytes[20] & 0xf)),
+                next_header: bytes[29],
+                hop_limit: bytes[28],
+                source: gid(32),
+                destination: gid(36),
+            };
+        }
+        let gid = |at: usize| Gid(std::array::from_fn(|index| bytes[at + index]));
+        Self {
+            version: bytes[0] >> 4,
+            traffic_class: (word(0) >> 20) as u8,
+            flow_label: word(0) & 0xf_ffff,
+            payload_length: word(4) as usize >> 16,
+            next_header: bytes[6],
+            hop_limit: bytes[7],
+            source: gid(8),
+            destination: gid(24),
+        }
+    }
+}

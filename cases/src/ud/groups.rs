@@ -1,0 +1,158 @@
+//! Attaching QPs to multicast groups, and the limits on it. Nothing here is sent.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use fixtures::prelude::*;
+use verbs::Gid;
+
+use super::grh::Framing;
+use super::support::*;
+
+/// A multicast group.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Group {
+    pub gid: Gid,
+    pub lid: u16,
+}
+
+impl Group {
+    /// A random group: administratively scoped on IPv4, and otherwise transient and link-local.
+    pub fn random(framing: Framing) -> Self {
+        let ip = match framing {
+            Framing::Ipv4 => IpAddr::V4(Ipv4Addr::from_bits(239 << 24 | random() as u32 & 0xff_ffff)),
+            _ => IpAddr::V6(Ipv6Addr::from_bits(0xff12 << 112 | u128::from(random()))),
+        };
+        Self { gid: ip.into(), lid: 0xc001 }
+    }
+
+    /// The group whose GID differs from this one's by `bits` in its last three bytes.
+    pub fn sibling(self, bits: u32) -> Self {
+        Self { gid: Gid((u128::from_be_bytes(self.gid.0) ^ u128::from(bits & 0xff_ffff)).to_be_bytes()), ..self }
+    }
+
+    pub fn attach(self, end: &End) -> verbs::Result<Attachment> {
+        end.qp.attach_mcast(self.gid, self.lid).map(|()| Attachment { group: self, end: end.clone() })
+    }
+
+    fn detach(self, end: &End) -> verbs::Result<()> {
+        end.qp.detach_mcast(self.gid, self.lid)
+    }
+}
+
+/// A QP's place in a group. Dropping it detaches the QP, which must succeed.
+#[must_use = "dropping it detaches the QP"]
+pub struct Attachment {
+    group: Group,
+    end: End,
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        if self.end.qp.is_alive() {
+            let detached = self.group.detach(&self.end);
+            if !std::thread::panicking() {
+                detached.is_accepted("ibv_detach_mcast");
+            }
+        }
+    }
+}
+
+fn some_group() -> Group {
+    Group::random(Framing::of(&target().address))
+}
+
+/// A QP cannot be destroyed until it has left every group, and works on after the refusal.
+#[conformance(required, needs = [Multicast])]
+fn attached_qp_cannot_be_destroyed() {
+    let ud = datagrams().connect();
+    let attachments = [some_group(), some_group()].map(|group| group.attach(&ud.remote).must());
+    for attachment in attachments {
+        if !ud.remote.qp.destroy().is_refused("destroying an attached QP") {
+            return;
+        }
+        ud.works();
+        drop(attachment);
+    }
+    ud.remote.qp.destroy().is_accepted("destroying a detached QP");
+}
+
+/// Only a UD QP can be attached.
+#[conformance(required, needs = [Multicast])]
+fn connected_qp_cannot_be_attached(#[values(Rc, Uc)] transport: QpType) {
+    let (group, pair) = (some_group(), Setup::of(transport).connect());
+    drop(group.attach(&ready(&datagrams(), "local")).must());
+    group.attach(&pair.local).is_refused("attaching a connected QP");
+}
+
+/// A GID that is no multicast address cannot be attached to.
+#[conformance(convention, needs = [Multicast])]
+fn unicast_gid_is_no_group() {
+    let (group, end) = (some_group(), ready(&datagrams(), "local"));
+    drop(group.attach(&end).must());
+    Group { gid: target().address.gid, ..group }.attach(&end).is_refused("attaching to a unicast GID");
+}
+
+/// A QP cannot be detached from a group that it is not in, and the attempt detaches nothing else.
+#[conformance(convention, needs = [Multicast])]
+fn only_a_member_can_be_detached() {
+    let (group, ud) = (some_group(), datagrams().connect());
+    let attachment = group.attach(&ud.local).must();
+    group.detach(&ud.remote).is_refused("detaching another QP");
+    group.sibling(1).detach(&ud.local).is_refused("detaching from another group");
+    drop(attachment);
+    group.detach(&ud.local).is_refused("detaching twice");
+}
+
+/// Attaching twice succeeds, and one detach undoes both.
+#[conformance(convention, needs = [Multicast])]
+fn one_detach_undoes_two_attaches() {
+    let (group, end) = (some_group(), ready(&datagrams(), "local"));
+    let attachment = group.attach(&end).must();
+    end.qp.attach_mcast(group.gid, group.lid).is_accepted("attaching again");
+    drop(attachment);
+    end.qp.destroy().is_accepted("destroying the QP");
+}
+
+/// A group takes `max_mcast_qp_attach` QPs and no more, and a QP that leaves makes room for another.
+#[conformance(required, needs = [Multicast])]
+fn group_takes_the_advertised_number_of_qps() {
+    const MOST_TO_TRY: i32 = 512;
+    let setup = datagrams().depth(1).sges(1);
+    let (group, domain, limit) = (some_group(), setup.nic().domain("local"), setup.nic().limits().max_mcast_qp_attach);
+    let cq = setup.nic().cq(4);
+    let setup = setup.sharing_cqs(&cq, &cq);
+    let new_qp = || {
+        let end = setup.end(&domain);
+        end.move_to(QpState::Init);
+        end
+    };
+    let mut members: Vec<_> = (0..limit.min(MOST_TO_TRY)).map(|_| group.attach(&new_qp()).must()).collect();
+    if limit > MOST_TO_TRY {
+        return;
+    }
+
+    let one_more = new_qp();
+    by_convention(|| group.attach(&one_more).is_refused("attaching one QP too many"));
+    group.sibling(1).attach(&one_more).is_accepted("attaching it to another group");
+    members.pop();
+    group.attach(&one_more).is_accepted("attaching it after another has left");
+}
+
+/// The NIC takes `max_mcast_grp` groups and no more, and has room again once they are left.
+#[conformance(required, needs = [Multicast], tier = full, exhausts = "it takes every multicast group of the device")]
+fn device_takes_the_advertised_number_of_groups() {
+    const MOST_TO_TRY: u32 = 16_384;
+    let (first, end) = (some_group(), ready(&datagrams(), "local"));
+    let limits = end.nic().limits();
+    let limit = limits.max_mcast_grp.min(limits.max_total_mcast_qp_attach) as u32;
+    if limit > MOST_TO_TRY {
+        skip(format!("the NIC advertises more than {MOST_TO_TRY} groups"));
+    }
+    // The kernel's own users, such as IPoIB, may hold some of them.
+    by_convention(|| {
+        let attachments: Vec<_> = (0..limit).map(|index| first.sibling(index).attach(&end).must()).collect();
+        first.sibling(limit).attach(&end).is_refused("attaching to one group too many");
+        drop(attachments);
+    });
+    first.sibling(limit).attach(&end).is_accepted("attaching after every group was left");
+}
