@@ -1,21 +1,23 @@
 //! What a NIC must do, by category. `docs/writing-a-case.md` is the guide.
 
+mod access;
 mod ah;
+mod bounds;
 mod channel;
+mod cm;
 mod cq;
 mod cq_ex;
 mod device;
+mod events;
 mod fork;
 mod hugepage;
 mod limits;
-mod access;
-mod bounds;
 mod mr;
 mod mw;
 mod pd;
+mod qp;
 mod rdma;
+mod srq;
 mod threads;
-mod cm;
-mod rdma;
 mod traffic;
 mod ud;

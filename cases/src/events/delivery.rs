@@ -1,0 +1,123 @@
+//! How events reach a program: their context, their order, waiting for them, and acknowledging them.
+
+use std::thread;
+
+use fixtures::prelude::*;
+use verbs::EventSource;
+use verbs::EventType::{SqDrained, SrqLimitReached};
+
+use crate::qp::support::{queried, start_draining};
+use crate::srq::support::{cross_the_limit, served};
+
+/// Checks that destroying `object` waits until its event, which is on its way, has been acknowledged.
+#[track_caller]
+fn destruction_waits(nic: &Nic, wanted: EventType, object: &(impl Handle + EventSource + Sync)) {
+    let event = nic.next_event(Some(wanted), wait::floor());
+    if !holds("the object raised its event", event.as_ref().is_some_and(|event| object.raised(event))) {
+        return;
+    }
+    thread::scope(|scope| {
+        let destroyer = scope.spawn(|| object.destroy().is_accepted("destroy"));
+        thread::sleep(2 * wait::quiet_period());
+        if holds("the destroy waits for the acknowledgement", !destroyer.is_finished()) {
+            drop(event);
+        } else {
+            // Acknowledging it now would touch freed memory.
+            std::mem::forget(event);
+        }
+    });
+}
+
+/// Destroying an SRQ waits until its event has been acknowledged.
+#[conformance(required, needs = [Srq])]
+fn destroying_an_srq_waits_for_the_acknowledgement() {
+    let (rc, srq) = served(&Setup::of(Rc), 8, 1);
+    cross_the_limit(&rc, &srq);
+    rc.remote.qp.destroy().must();
+    destruction_waits(rc.nic(), SrqLimitReached, &srq);
+}
+
+/// Destroying a QP waits until its event has been acknowledged.
+#[conformance(required, needs = [Sqd])]
+fn destroying_a_qp_waits_for_the_acknowledgement(rc: Pair) {
+    start_draining(&rc.local);
+    destruction_waits(rc.nic(), SqDrained, &rc.local.qp);
+}
+
+/// An SRQ's unread event does not hold up its destruction and goes with it, while another's event stays.
+#[conformance(required, needs = [Srq])]
+fn unread_event_goes_with_its_srq() {
+    let setup = Setup::of(Rc);
+    let [(gone, gone_srq), (kept, kept_srq)] = [(); 2].map(|()| served(&setup, 8, 1));
+    cross_the_limit(&gone, &gone_srq);
+    cross_the_limit(&kept, &kept_srq);
+    gone.remote.qp.destroy().must();
+    gone_srq.destroy().must();
+
+    setup.nic().raises(SrqLimitReached, &kept_srq);
+    setup.nic().raises_nothing();
+}
+
+/// A QP's unread event does not hold up its destruction, and goes with it.
+#[conformance(required, needs = [Sqd])]
+fn unread_event_goes_with_its_qp(rc: Pair) {
+    start_draining(&rc.local);
+    wait::becomes("sq_draining", 0, || queried(&rc.local).sq_draining);
+    rc.local.qp.destroy().must();
+    rc.nic().raises_nothing();
+}
+
+/// An event goes to the context of its object, and not to the one whose message caused it.
+#[conformance(required, needs = [Srq])]
+fn event_goes_only_to_its_own_context() {
+    let (sender, owner) = (Nic::open(), Nic::open());
+    let rc = Setup::on(&owner, Rc).with_srq().connect_in(&sender.domain("local"), &owner.domain("remote"));
+    let srq = rc.remote.srq.as_ref().expect("it was set up with one");
+    cross_the_limit(&rc, srq);
+    owner.raises(SrqLimitReached, srq);
+    step("the sender's context", || sender.raises_nothing());
+}
+
+/// Unread events wait, and are read once each in the order in which they were raised.
+#[conformance(convention, needs = [Srq])]
+fn events_queue_up_in_order() {
+    let setup = Setup::of(Rc);
+    let served = [(); 2].map(|()| served(&setup, 8, 1));
+    let turns = [1, 0, 0, 1].map(|index| &served[index]);
+    for (rc, srq) in turns {
+        cross_the_limit(rc, srq);
+        wait::becomes("queried srq_limit", 0, || srq.query().must().srq_limit);
+    }
+    for (_, srq) in turns {
+        setup.nic().raises(SrqLimitReached, srq);
+    }
+}
+
+/// With a non-blocking descriptor and no event, `ibv_get_async_event` fails with EAGAIN, and later gets an event.
+#[conformance(required, needs = [Srq])]
+fn nonblocking_read_does_not_wait() {
+    let (rc, srq) = served(&Setup::of(Rc), 8, 1);
+    rc.nic().make_events_nonblocking();
+    rc.nic().get_async_event().is_refused_with("read with no event", Errno::EAGAIN);
+    cross_the_limit(&rc, &srq);
+    rc.nic().raises(SrqLimitReached, &srq); // control
+}
+
+/// `ibv_get_async_event` blocks until an event comes, and each event wakes only one of the threads that wait.
+#[conformance(required, needs = [Srq])]
+fn each_event_wakes_one_waiting_thread() {
+    let (rc, srq) = served(&Setup::of(Rc), 8, 1);
+    let nic = rc.nic().clone();
+    // Not scoped: a thread that never wakes must not keep the case from ending.
+    let waiters = [(); 2].map(|()| {
+        let (nic, srq) = (nic.clone(), srq.clone());
+        thread::spawn(move || while nic.get_async_event().is_ok_and(|event| !srq.raised(&event)) {})
+    });
+    let woken = || waiters.iter().filter(|waiter| waiter.is_finished()).count();
+    for events in 0..2 {
+        thread::sleep(wait::quiet_period());
+        expect("threads woken beforehand", woken()).is(events);
+        cross_the_limit(&rc, &srq);
+        wait::becomes("threads woken", events + 1, woken);
+    }
+}

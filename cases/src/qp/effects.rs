@@ -1,0 +1,120 @@
+//! Attributes do what they say, also when they are changed on a live QP.
+
+use std::time::Instant;
+
+use fixtures::prelude::*;
+
+use super::support::*;
+
+/// A right that a QP in RTS is given works at once, and one that is taken away stops working.
+#[conformance(required)]
+fn access_flags_change_in_rts(#[values(Op::Write, Op::Read, Op::FetchAdd)] op: Op) {
+    op.require();
+    let rc = Setup::of(Rc).link(|attr| attr.qp_access_flags = Access::empty()).connect();
+    change(&rc.remote, QpMask::ACCESS_FLAGS, |attr| attr.qp_access_flags = op.right());
+    rc.transfer(op, 64).succeeds();
+
+    change(&rc.remote, QpMask::ACCESS_FLAGS, |attr| attr.qp_access_flags = Access::REMOTE - op.right());
+    let flight = rc.transfer(op, 64).post();
+    flight.sent.fails_with_one_of(&[RemInvReqErr, RemAccessErr]);
+    flight.changed_nothing();
+}
+
+/// A UD QP whose Q_Key is changed in RTS drops datagrams with the old key and takes those with the new.
+#[conformance(required)]
+fn qkey_changes_in_rts(ud: Pair) {
+    ud.works();
+    change(&ud.remote, QpMask::QKEY, |attr| attr.qkey = QKEY + 1);
+    let receive = ud.remote.recv(ud.remote.buffer(64));
+    ud.local.post(send(ud.local.buffer(8))).completes();
+
+    ud.local.link(|attr| attr.qkey = QKEY + 1);
+    delivers(&ud.local, &receive);
+}
+
+/// The RNR timer that a responder is given in RTS is the one that its requester waits for.
+#[conformance(required)]
+fn rnr_timer_changes_in_rts() {
+    const CODE: u8 = 24;
+    let rc = Setup::of(Rc).link(|attr| (attr.min_rnr_timer, attr.rnr_retry) = (1, 1)).connect();
+    change(&rc.remote, QpMask::MIN_RNR_TIMER, |attr| attr.min_rnr_timer = CODE);
+    let (transfer, start) = (rc.transfer(Op::Send, 8).without_receive(), Instant::now());
+    let flight = transfer.post();
+    flight.sent.fails_with(RnrRetryExcErr);
+    // A software NIC's timers may be a clock tick short.
+    holds("the requester waited for the RNR timer", start.elapsed() >= Link::rnr_delay(CODE) / 2);
+}
+
+/// At each path MTU up to the port's, messages arrive whole and are cut into packets of that size.
+#[conformance(required)]
+fn path_mtu_sets_the_packet_size(#[values(RcSend, RcWrite, RcRead, UcSend, UcWrite)] flow: Flow) {
+    let pair = Setup::of(flow.transport()).unconnected();
+    for &path_mtu in Mtu::ALL.iter().filter(|&&path_mtu| path_mtu <= target().mtu) {
+        step(&format!("MTU {path_mtu}"), || {
+            pair.local.link(|attr| attr.path_mtu = path_mtu);
+            pair.remote.link(|attr| attr.path_mtu = path_mtu);
+            pair.reconnect();
+            pair.transfer(flow.op(), 2 * path_mtu.bytes()).succeeds();
+            pair.transfer(flow.op(), 2 * path_mtu.bytes() + 1).succeeds();
+            by_convention(|| expect("PSNs used", psns_sent(&pair.local)).is(2 + 3));
+        });
+    }
+}
+
+/// A packet longer than the responder's path MTU is an invalid request, and is not executed.
+#[conformance(convention)]
+fn packet_above_the_path_mtu_is_refused(#[values(Op::Send, Op::Write)] op: Op) {
+    if mtu() < 512 {
+        skip("the port has only one MTU");
+    }
+    let rc = Setup::of(Rc).unconnected();
+    rc.remote.link(|attr| attr.path_mtu = Mtu::Mtu256);
+    let rc = Pair::connect(rc.local, rc.remote);
+    rc.transfer(op, 256).succeeds(); // control
+
+    let transfer = rc.transfer(op, 260);
+    transfer.receive.iter().for_each(Pieces::may_change);
+    let flight = transfer.post();
+    flight.receive().into_iter().for_each(|receive| receive.may_end_any_way());
+    if flight.sent.fails_with(RemInvReqErr) {
+        flight.changed_nothing();
+    } else if let Some(target) = &flight.sent.request.remote {
+        target.may_change();
+    }
+}
+
+/// READs and atomics beyond `max_rd_atomic` wait their turn, and all succeed.
+#[conformance(required)]
+fn requests_beyond_max_rd_atomic_wait_their_turn(#[values(Op::Read, Op::FetchAdd)] op: Op, #[values(1, 3)] depth: u8) {
+    let depths = |attr: &mut QpAttr| {
+        attr.max_rd_atomic = attr.max_rd_atomic.min(depth);
+        attr.max_dest_rd_atomic = attr.max_rd_atomic;
+    };
+    let rc = Setup::of(Rc).link(depths).connect();
+    for _ in 0..2 {
+        Transfer::post_all(transfers(&rc, op, 64, 12)).iter().for_each(|flight| flight.succeeds());
+    }
+}
+
+/// A requester has no more than `max_rd_atomic` READs and atomics unanswered, as its send PSN shows.
+#[conformance(convention)]
+fn max_rd_atomic_limits_what_is_sent(#[values(Op::Read, Op::FetchAdd, Op::CompareSwap)] op: Op) {
+    let rc = unanswered(Setup::of(Rc).link(|attr| attr.max_rd_atomic = attr.max_rd_atomic.min(2)));
+    let flights = Transfer::post_all(transfers(&rc, op, 64, 6));
+    await_first_packet(&rc.local);
+    flights[0].sent.stays_pending();
+    expect("requests sent", psns_sent(&rc.local)).is_at_most(2);
+}
+
+/// A message goes to the QP that `dest_qp_num` names, and to no other that is ready for it.
+#[conformance(required)]
+fn only_the_destination_qp_receives(#[values(Rc, Uc, Ud)] transport: QpType) {
+    let setup = Setup::of(transport);
+    let (before, pair, after) = (setup.connect(), setup.connect(), setup.connect());
+    let bystanders = [&before, &after].map(|other| (other, other.remote.recv(other.remote.buffer(64))));
+    pair.works();
+    for (other, receive) in bystanders {
+        receive.is_still_pending();
+        delivers(&other.local, &receive);
+    }
+}

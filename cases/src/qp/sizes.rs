@@ -1,0 +1,203 @@
+//! The sizes of a QP's queues: what is asked for, what is granted, and what the device allows.
+
+use fixtures::prelude::*;
+use verbs::Qp;
+
+use super::support::*;
+
+const MODEST: QpCaps = QpCaps { max_send_wr: 10, max_recv_wr: 1, max_send_sge: 1, max_recv_sge: 1, max_inline_data: 0 };
+
+#[derive(Clone, Copy, Debug)]
+enum Cap {
+    SendWr,
+    RecvWr,
+    SendSge,
+    RecvSge,
+    InlineData,
+}
+
+impl Cap {
+    const ALL: [Self; 5] = [Self::SendWr, Self::RecvWr, Self::SendSge, Self::RecvSge, Self::InlineData];
+
+    fn field(self, caps: &mut QpCaps) -> (&'static str, &mut u32) {
+        match self {
+            Self::SendWr => ("max_send_wr", &mut caps.max_send_wr),
+            Self::RecvWr => ("max_recv_wr", &mut caps.max_recv_wr),
+            Self::SendSge => ("max_send_sge", &mut caps.max_send_sge),
+            Self::RecvSge => ("max_recv_sge", &mut caps.max_recv_sge),
+            Self::InlineData => ("max_inline_data", &mut caps.max_inline_data),
+        }
+    }
+
+    /// Modest sizes, but for this one.
+    fn at(self, value: u32) -> QpCaps {
+        let mut caps = MODEST;
+        *self.field(&mut caps).1 = value;
+        caps
+    }
+
+    fn limit(self, nic: &Nic) -> u32 {
+        match self {
+            Self::SendWr | Self::RecvWr => nic.limits().max_qp_wr as u32,
+            Self::SendSge | Self::RecvSge => nic.limits().max_sge as u32,
+            Self::InlineData => unreachable!("no verb tells the limit on inline data"),
+        }
+    }
+}
+
+fn create(nic: &Nic, caps: QpCaps) -> verbs::Result<Qp> {
+    nic.domain("local").create_qp(&QpInit::new(Rc, &nic.cq(16), caps))
+}
+
+#[track_caller]
+fn covers(source: &str, mut given: QpCaps, mut asked: QpCaps) {
+    for cap in Cap::ALL {
+        let (name, &mut value) = cap.field(&mut given);
+        expect(&format!("{source} {name}"), value).is_at_least(*cap.field(&mut asked).1);
+    }
+}
+
+/// Creation writes back, and a query reports, at least the sizes that were asked for.
+#[conformance(required)]
+fn granted_sizes_cover_the_request(#[values(Rc, Uc, Ud)] transport: QpType, #[values(Classic, Wr)] api: PostApi) {
+    let setup = Setup::of(transport).posting(api);
+    let (domain, cq) = (setup.nic().domain("local"), setup.nic().cq(16));
+    let setup = setup.sharing_cqs(&cq, &cq);
+    let most_sges = setup.nic().limits().max_sge as u32;
+    for (sends, receives, gather, scatter) in [(1, 2, 1, 3), (8, 33, 3, 1), (200, 64, 2, 5)] {
+        let asked = QpCaps {
+            max_send_wr: sends,
+            max_recv_wr: receives,
+            max_send_sge: most_sges.min(gather),
+            max_recv_sge: most_sges.min(scatter),
+            max_inline_data: 0,
+        };
+        let end = setup.clone().caps(|caps| *caps = asked).end(&domain);
+        let queried = end.qp.query(QpMask::CAP).must();
+        covers("granted", end.caps(), asked);
+        covers("queried", queried.attr.cap, end.caps());
+        covers("queried creation", queried.init_cap, end.caps());
+    }
+}
+
+/// Creation writes back the sizes that the QP really has, which are those that a query reports.
+#[conformance(convention)]
+fn granted_sizes_are_the_queried_ones(nic: Nic) {
+    let qp = create(&nic, QpCaps { max_send_wr: 10, max_recv_wr: 20, max_recv_sge: 2, ..MODEST }).must();
+    let (mut granted, mut queried) = (qp.granted(), qp.query(QpMask::CAP).must().attr.cap);
+    for cap in Cap::ALL {
+        let (name, &mut value) = cap.field(&mut granted);
+        expect(&format!("granted {name}"), value).is(*cap.field(&mut queried).1);
+    }
+}
+
+/// A request for inline data is refused, or granted in full.
+#[conformance(required, replaces = "QpTest.CreateWithInlineMax")]
+fn inline_size_is_refused_or_granted(nic: Nic) {
+    for bytes in [1, 36, 96, 216, 512, 513, 580, 1000] {
+        let asked = Cap::InlineData.at(bytes);
+        if let Some(qp) = create(&nic, asked).may_be_refused(&format!("create with {bytes} inline bytes")) {
+            covers("granted", qp.granted(), asked);
+            covers("queried", qp.query(QpMask::CAP).must().attr.cap, asked);
+        }
+    }
+}
+
+/// Both queues take as many requests as were granted, all at once.
+#[conformance(required)]
+fn granted_depth_is_usable(#[values(Rc, Uc, Ud)] transport: QpType, #[values(1, 7, 8)] depth: u32) {
+    let pair = Setup::of(transport).depth(depth).unconnected();
+    let (sends, receives) = (pair.local.caps().max_send_wr as usize, pair.remote.caps().max_recv_wr as usize);
+    let pair = Pair::connect(pair.local, pair.remote);
+    let places = slots(&pair.remote, receives);
+    let mut receives = pair.remote.recv_all(&places).into_iter();
+    receives.as_slice().iter().for_each(|receive| receive.is_accepted());
+
+    // One queue may be deeper than the other: the shallower one is filled again.
+    let sources = slots(&pair.local, sends.max(places.len()));
+    for chain in sources.chunks(sends) {
+        if receives.len() < chain.len() {
+            let more = pair.remote.recv_all(slots(&pair.remote, chain.len() - receives.len()));
+            receives = receives.chain(more).collect::<Vec<_>>().into_iter();
+        }
+        let sent = pair.local.post_all(chain.iter().map(|source| send(source.resized(24))));
+        for (sent, receive) in sent.iter().zip(receives.by_ref()) {
+            sent.completes();
+            receive.gets(sent);
+        }
+    }
+}
+
+/// Requests take as many SGEs as were granted, when the two queues were given different numbers.
+#[conformance(required)]
+fn granted_sges_are_usable(#[values(1, 3, 6)] gather: u32, #[values(Classic, Wr)] api: PostApi) {
+    let setup = Setup::of(Rc).posting(api);
+    let most = setup.nic().limits().max_sge as u32;
+    let rc = setup.caps(|caps| (caps.max_send_sge, caps.max_recv_sge) = (most.min(gather), most.min(8 - gather)));
+    let rc = rc.connect();
+    let (gather, scatter) = (rc.local.caps().max_send_sge as usize, rc.remote.caps().max_recv_sge as usize);
+    let sides = || (rc.local.pieces(&vec![scatter; gather]), rc.remote.pieces(&vec![gather; scatter]));
+    // Neighbouring slots show a request that spills out of its own.
+    let chain = [sides(), sides(), sides()].map(|(near, far)| rc.transfer_between(Op::Send, near, far));
+    Transfer::post_all(chain).iter().for_each(|flight| flight.succeeds());
+}
+
+/// A QP may have no send queue, and then receives, or no receive queue, and then sends.
+#[conformance(convention, replaces = "QpTest.ZeroSendWr")]
+fn one_queue_may_be_empty(nic: Nic) {
+    let sender = Setup::on(&nic, Rc).caps(|caps| caps.max_recv_wr = 0).end(&nic.domain("local"));
+    let receiver = Setup::on(&nic, Rc).caps(|caps| caps.max_send_wr = 0).end(&nic.domain("remote"));
+    let rc = Pair::connect(sender, receiver);
+    rc.works();
+    rc.transfer(Op::Read, 64).succeeds();
+}
+
+/// A QP can have the device's `max_sge` in either queue.
+#[conformance(required, replaces = "QpTest.MaxSge")]
+fn most_sges_are_granted(nic: Nic, #[values(Cap::SendSge, Cap::RecvSge)] cap: Cap) {
+    let asked = cap.at(cap.limit(&nic));
+    covers("granted", create(&nic, asked).must().granted(), asked);
+}
+
+/// A QP can have the device's `max_qp_wr` in either queue.
+#[conformance(required, replaces = "QpTest.MaxQpWr", tier = full, exhausts = "it pins the largest queue there is")]
+fn deepest_queue_is_granted(nic: Nic, #[values(Cap::SendWr, Cap::RecvWr)] cap: Cap) {
+    let asked = cap.at(cap.limit(&nic));
+    covers("granted", create(&nic, asked).must().granted(), asked);
+}
+
+/// A size one past the device's limit is refused or granted in full, and never silently reduced.
+#[conformance(required, replaces = ["QpTest.MaxQpWr", "QpTest.MaxSge"])]
+fn size_past_the_limit_is_not_reduced(
+    nic: Nic,
+    #[values(Cap::SendWr, Cap::RecvWr, Cap::SendSge, Cap::RecvSge)] cap: Cap,
+) {
+    create(&nic, MODEST).must(); // control
+    let asked = cap.at(cap.limit(&nic) + 1);
+    if let Some(qp) = create(&nic, asked).may_be_refused("create") {
+        covers("granted", qp.granted(), asked);
+    }
+}
+
+/// A size that is negative as a signed number is refused.
+#[conformance(convention)]
+fn enormous_size_is_refused(nic: Nic) {
+    create(&nic, MODEST).must(); // control
+    for cap in Cap::ALL {
+        for value in [1 << 31, u32::MAX] {
+            let name = cap.field(&mut QpCaps::default()).0;
+            step(&format!("{name} {value:#x}"), || create(&nic, cap.at(value)).is_refused("create"));
+        }
+    }
+}
+
+/// A device that does not advertise resizing refuses to resize a QP.
+#[conformance(convention)]
+fn resize_is_refused_unless_advertised(rc: Pair) {
+    if has(Feature::QpResize) {
+        skip("the NIC resizes QPs");
+    }
+    let cap = QpCaps { max_send_wr: 4 * rc.local.caps().max_send_wr, ..rc.local.caps() };
+    refuses_modify(&rc.local, &QpAttr { cap, ..rc.local.attributes_for(QpState::Rts) }, QpMask::STATE | QpMask::CAP);
+    rc.works();
+}

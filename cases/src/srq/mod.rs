@@ -1,0 +1,9 @@
+//! Shared receive queues: their sizes, their use by many QPs, resizing, and the limit event.
+
+mod creation;
+mod limit;
+mod posting;
+mod receiving;
+mod resize;
+mod sharing;
+pub(crate) mod support;
