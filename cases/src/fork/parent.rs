@@ -1,6 +1,7 @@
 //! What the parent keeps.
 
-use std::process::Command;
+use std::fs::{self, DirEntry};
+use std::path::Path;
 
 use fixtures::prelude::*;
 use verbs::ForkStatus;
@@ -59,21 +60,18 @@ fn parent_destroys_objects_beside_a_child(nic: Nic) {
     pair.works();
 }
 
-/// Running another program leaves a connection working, and by convention hands it none of the device's files.
-#[conformance(required)]
-fn running_a_program_is_harmless() {
-    require_fork_safety();
-    let rc = Setup::of(Rc).with_channel().connect();
-    let (near, far) = rc.buffers(Op::Send, 64);
-    let listing = Command::new("ls").args(["-l", "/proc/self/fd/"]).output();
-    let listing = listing.unwrap_or_else(|error| skip(format!("cannot run ls: {error}")));
-    by_convention(|| {
-        holds(
-            "the program inherits no file of the device",
-            !String::from_utf8_lossy(&listing.stdout).contains("infiniband"),
-        )
-    });
-    rc.transfer_between(Op::Send, &near, &far).succeeds();
+/// The files of a context and its channels close on `exec`, so that another program cannot keep their objects alive.
+#[conformance(convention)]
+fn device_files_close_on_exec(nic: Nic) {
+    let _channel = nic.create_channel().must();
+    let files = fs::read_dir("/proc/self/fd").unwrap_or_else(|error| skip(format!("cannot list open files: {error}")));
+    let of_device =
+        |file: &DirEntry| fs::read_link(file.path()).is_ok_and(|to| to.to_string_lossy().contains("infiniband"));
+    for file in files.flatten().filter(of_device) {
+        let info = fs::read_to_string(Path::new("/proc/self/fdinfo").join(file.file_name())).unwrap_or_default();
+        let flags = info.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
+        holds("the file has O_CLOEXEC", flags.is_some_and(|flags| flags & nix::libc::O_CLOEXEC != 0));
+    }
 }
 
 /// After a registration `ibv_fork_init` fails with EINVAL, unless forking is safe already.

@@ -1,4 +1,4 @@
-//! Moving data to and from huge pages. The cases that run side by side take eight pages between them.
+//! Moving data to and from huge pages. The cases that run side by side take four pages between them.
 
 use fixtures::prelude::*;
 
@@ -17,13 +17,11 @@ fn huge_buffer(end: &End, size: usize) -> Buffer {
     end.domain.register(&end.domain.unregistered(size, Layout::Huge(huge_page())), ALL_RIGHTS)
 }
 
-/// A whole huge page is sent into another, as one SGE or gathered from four.
-#[conformance(required, replaces = ["HugePageTest.SendLargeChunk", "HugePageTest.SendMultipleSge"])]
-fn whole_page_is_sent(rc: Pair, #[values(1, 4)] sges: usize) {
-    if sges > rc.local.caps().max_send_sge as usize {
-        skip("the NIC takes too few SGEs");
-    }
+/// The quarters of a huge page, gathered last first, are sent into another huge page.
+#[conformance(required, replaces = "HugePageTest.SendMultipleSge")]
+fn whole_page_is_gathered(rc: Pair) {
     let (source, sink) = (huge_buffer(&rc.local, huge_page()), huge_buffer(&rc.remote, huge_page()));
+    let sges = if rc.local.caps().max_send_sge >= 4 { 4 } else { skip("the NIC takes fewer than four SGEs") };
     let piece = huge_page() / sges;
     let last_first: Vec<_> = (0..sges).rev().map(|number| source.slice(number * piece, piece)).collect();
     rc.transfer_between(Op::Send, last_first, &sink).succeeds();
@@ -58,7 +56,7 @@ fn operations_reach_the_right_offsets(rc: Pair) {
 }
 
 /// One message spans many huge pages: as many as are free, up to 256 MiB and the port's largest message.
-#[conformance(required, tier = full, alone)]
+#[conformance(required, tier = full, alone, replaces = "HugePageTest.SendLargeChunk")]
 fn many_pages_are_sent(rc: Pair) {
     let free = proc_figure("/proc/meminfo", "HugePages_Free:").unwrap_or(0) * huge_page();
     let largest = rc.nic().query_port(target().port).must().max_msg_sz as usize;
