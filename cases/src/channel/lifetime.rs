@@ -19,10 +19,12 @@ fn new_channel_names_its_context(nic: Nic) {
 #[conformance(required, replaces = "CompChannelTest.DestroyChannelWithCqRef")]
 fn channel_in_use_cannot_be_destroyed(nic: Nic, #[values(PollApi::Classic, PollApi::Extended)] poll: PollApi) {
     let channel = nic.create_channel().must();
-    let create = |cqe| nic.create_cq_for(poll, &CqInit { channel: Some(channel.clone()), ..CqInit::sized(cqe) });
+    let create = |comp_vector| {
+        nic.create_cq_for(poll, &CqInit { channel: Some(channel.clone()), comp_vector, ..CqInit::sized(10) })
+    };
     // A CQ that was refused must not count as a user.
     drop(create(-1));
-    for cq in [create(10).must(), create(10).must()] {
+    for cq in [create(0).must(), create(0).must()] {
         let result = channel.destroy();
         if !holds("ibv_destroy_comp_channel is refused", result.is_err()) {
             return;

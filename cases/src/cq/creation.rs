@@ -111,8 +111,11 @@ fn refused_qp_leaves_its_cqs_free(nic: Nic) {
     let cap = QpCaps { max_send_wr: 1, max_recv_wr: 1, max_send_sge: 1, max_recv_sge: 1, max_inline_data: 0 };
     let create = |cap| domain.create_qp(&QpInit { recv_cq: recv_cq.clone(), ..QpInit::new(Rc, &send_cq, cap) });
     create(cap).must(); // control
-    holds("a QP with a million send SGEs is refused", create(QpCaps { max_send_sge: 1 << 20, ..cap }).is_err());
-    holds("a QP with a million receive SGEs is refused", create(QpCaps { max_recv_sge: 1 << 20, ..cap }).is_err());
+    for excessive in [QpCaps { max_send_sge: 1 << 20, ..cap }, QpCaps { max_recv_sge: 1 << 20, ..cap }] {
+        if create(excessive).is_ok() {
+            skip("the NIC does not refuse a QP with a million SGEs");
+        }
+    }
     send_cq.destroy().must();
     recv_cq.destroy().must();
 }

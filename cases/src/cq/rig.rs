@@ -178,6 +178,7 @@ impl Tally {
         if self.opcode == WcOpcode::Recv {
             expect("byte_len", wc.byte_len as usize).is_same_as(self.header_bytes + message_bytes(number));
             expect("imm_data", wc.imm_data).is_same_as(number);
+            holds("wc_flags has WITH_IMM", wc.wc_flags.contains(verbs::WcFlags::WITH_IMM));
         }
         for (time, last) in [wc.timestamp, wc.wallclock_ns].into_iter().zip(&mut self.last_times) {
             if time.is_some() {

@@ -80,6 +80,7 @@ fn advertised_values_are_the_recorded_ones(nic: Nic) {
     chose("page_size_cap", format!("{:#x}", attr.page_size_cap));
     chose("device_cap_flags", format!("{:#x}", attr.device_cap_flags.bits()));
     chose("atomic_cap", attr.atomic_cap);
+    chose("node_guid", if attr.node_guid == 0 { "zero" } else { "set" });
     chose("max_pkeys", attr.max_pkeys);
     chose("local_ca_ack_delay", attr.local_ca_ack_delay);
 }
