@@ -38,11 +38,16 @@ impl List {
             bail!("no case is named like `{filter}` or replaces such a test; the nearest name is `{nearest}`");
         }
         let is_wanted = |case: &&Case| self.filters.is_empty() || self.filters.iter().any(|it| matches(case, it));
-        let entries = catalogue().iter().filter(is_wanted).map(Entry::of);
+        let entries = catalogue().iter().filter(is_wanted).map(Entry::of).collect::<Vec<_>>();
         if self.json {
-            super::print_json(&entries.collect::<Vec<_>>())?;
+            super::print_json(&entries)?;
         } else {
-            super::print(entries.map(|entry| entry.line()).collect::<String>())?;
+            super::print(
+                entries
+                    .chunk_by(|a, b| (a.claim, &a.source) == (b.claim, &b.source))
+                    .map(paragraph)
+                    .collect::<String>(),
+            )?;
         }
         Ok(Status::AsExpected)
     }
@@ -75,15 +80,15 @@ impl Entry {
             source: format!("{}:{}", declared.file, declared.line),
         }
     }
+}
 
-    fn line(&self) -> String {
-        let marks = [
-            Some(self.basis.to_string()),
-            (self.tier == Tier::Full).then(|| "full tier".into()),
-            self.unproven.then(|| "unproven".into()),
-            self.r#unsafe.map(|_| "unsafe".into()),
-            (!self.replaces.is_empty()).then(|| format!("replaces {}", self.replaces.join(" "))),
-        ];
-        format!("{}  {} [{}]\n", self.name, self.claim, marks.into_iter().flatten().collect::<Vec<_>>().join(", "))
-    }
+/// The names of one function's variants, and below them what they share.
+fn paragraph(variants: &[Entry]) -> String {
+    let Entry { claim, basis, tier, unproven, r#unsafe, replaces, .. } = variants[0];
+    let marks = [(tier == Tier::Full, ", full tier"), (unproven, ", unproven"), (r#unsafe.is_some(), ", unsafe")];
+    let marks: String = marks.into_iter().filter(|(applies, _)| *applies).map(|(_, mark)| mark).collect();
+    let mut lines: Vec<_> = variants.iter().map(|variant| variant.name.to_owned()).collect();
+    lines.push(format!("    {claim} ({basis}{marks})"));
+    lines.extend((!replaces.is_empty()).then(|| format!("    Replaces {}", replaces.join(", "))));
+    lines.join("\n") + "\n"
 }

@@ -5,6 +5,8 @@ use std::thread;
 use std::time::Duration;
 
 use harness::{check, conformance};
+use nix::errno::Errno;
+use nix::libc;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{ForkResult, fork, getppid, setpgid};
 
@@ -90,6 +92,20 @@ fn known_death() {
 fn freezes() {
     only_in_guest();
     kill(getppid(), Signal::SIGSTOP).unwrap();
+}
+
+/// It freezes itself, so that not even SIGKILL ends it.
+#[conformance(required, seconds = 15)]
+fn cannot_be_killed() {
+    only_in_guest();
+    // SAFETY: each pointer is to a string that ends in NUL.
+    let mounted = unsafe {
+        libc::mount(c"none".as_ptr(), c"/sys/fs/cgroup".as_ptr(), c"cgroup".as_ptr(), 0, c"freezer".as_ptr().cast())
+    };
+    Errno::result(mounted).unwrap();
+    fs::create_dir("/sys/fs/cgroup/specimen").unwrap();
+    fs::write("/sys/fs/cgroup/specimen/cgroup.procs", "0").unwrap();
+    fs::write("/sys/fs/cgroup/specimen/freezer.state", "FROZEN").unwrap();
 }
 
 /// It runs until the file `release` appears in the report's folder, having made the file `stalled` there.

@@ -22,6 +22,7 @@ const NOTABLE: Style = AnsiColor::Yellow.on_default().bold();
 const BAD: Style = AnsiColor::Red.on_default().bold();
 /// How many entries each list in the summary has at most.
 const LISTED: usize = 20;
+const OUTPUT_LINES: usize = 12;
 
 pub struct Console {
     bar: ProgressBar,
@@ -101,6 +102,7 @@ impl Console {
             return;
         }
         if fails || self.shows_everything {
+            let result = &if self.shows_everything { result.clone() } else { with_less_output(result) };
             self.print(format_args!("\n{style}{verdict}{style:#} {name}\n{}", Account(result).to_string().trim_end()));
         } else if is_notable {
             self.print(format_args!("\n{style}{verdict}{style:#} {name}\n  {}", printable(message)));
@@ -161,6 +163,15 @@ impl Console {
             self.print(format_args!("  and {} more", entries.len() - LISTED));
         }
     }
+}
+
+fn with_less_output(case: &CaseResult) -> CaseResult {
+    let (mut case, lines) = (case.clone(), case.raw.output.lines().collect::<Vec<_>>());
+    if lines.len() > OUTPUT_LINES {
+        let end = lines[lines.len() - OUTPUT_LINES..].join("\n");
+        case.raw.output = format!("[earlier lines are in the report, or shown with --show-output]\n{end}");
+    }
+    case
 }
 
 fn failure_line(case: &CaseResult) -> String {

@@ -14,7 +14,8 @@ fn run_in_guest(arguments: &str) -> (Report, String) {
 
 #[test]
 fn a_case_that_fails_crashes_or_hangs_costs_only_itself() {
-    let (report, printed) = run_in_guest("verdict:: process:: --skip now_and_then --tier full --seed 7");
+    let (report, printed) =
+        run_in_guest("verdict:: process:: cannot_be_killed --skip now_and_then --tier full --seed 7");
     let expected = [
         ("verdict::passes", Pass),
         ("verdict::sees_setting", Pass),
@@ -30,6 +31,7 @@ fn a_case_that_fails_crashes_or_hangs_costs_only_itself() {
         ("process::exits", Crash),
         ("process::panics", Fail),
         ("process::hangs", Timeout),
+        ("kernel::cannot_be_killed", Timeout),
         ("process::lingers", Pass),
         ("process::is_alone", Pass),
         ("process::exhausts", Pass),
@@ -47,6 +49,7 @@ fn a_case_that_fails_crashes_or_hangs_costs_only_itself() {
         "noise from a failure",
         "trace of a failure",
         "/fails.txt",
+        "stuck in the kernel and cannot be killed",
         "it has its reasons",
         "fixed verdict::fixed",
     ] {
