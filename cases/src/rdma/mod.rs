@@ -1,6 +1,7 @@
 //! Moving data: every operation on every transport where it is legal.
 
 mod atomics;
+mod duplicates;
 mod errors;
 mod inline;
 mod lists;

@@ -1,4 +1,4 @@
-//! Receivers that are not ready, peers that do not answer, and requests that come twice.
+//! Receivers that are not ready, and peers that do not answer.
 
 use std::time::{Duration, Instant};
 
@@ -42,16 +42,16 @@ fn rnr_retries_wait_for_the_responders_timer(#[values(1, 3)] retries: u8, #[valu
     holds("the retries took their time", start.elapsed() >= least);
 }
 
-/// With `rnr_retry` 0 the first RNR NAK is final: a receive that comes within the RNR timer is too late.
-#[conformance(required)]
-fn no_rnr_retry_means_none() {
+/// There is no RNR retry beyond `rnr_retry`: a receive that comes just before another would be due is too late.
+#[conformance(convention)]
+fn rnr_retries_stop_at_their_count(#[values(0, 1)] retries: u8) {
     const LONGEST_TIMER: u8 = 0;
-    let rc = Setup::of(Rc).link(|attr| (attr.rnr_retry, attr.min_rnr_timer) = (0, LONGEST_TIMER)).connect();
+    let rc = Setup::of(Rc).link(|attr| (attr.rnr_retry, attr.min_rnr_timer) = (retries, LONGEST_TIMER)).connect();
     rc.works();
 
     let (sent, into) = post_unexpected(rc.transfer(Op::Send, 8));
-    let before_a_retry = Link::rnr_delay(LONGEST_TIMER).mul_f32(0.9);
-    wait::within(before_a_retry, || (sent.fate_so_far() != Fate::Pending).then_some(()));
+    let before_another_retry = Link::rnr_delay(LONGEST_TIMER).mul_f32(f32::from(retries) + 0.9);
+    wait::within(before_another_retry, || (sent.fate_so_far() != Fate::Pending).then_some(()));
     let late = rc.remote.recv(into);
     sent.fails_with(RnrRetryExcErr);
     late.is_still_pending();
@@ -71,6 +71,18 @@ fn rnr_retry_of_seven_is_endless(#[case] size: Size, #[values(Op::Send, Op::Send
     rc.remote.recv(into).gets(&sent);
     sent.completes();
     rc.works();
+}
+
+/// A long WRITE whose immediate has to wait for a receive is taken up again at the right place in its list.
+#[conformance(required)]
+fn long_write_resumes_where_it_stopped() {
+    let rc = Setup::of(Rc).link(|attr| (attr.rnr_retry, attr.path_mtu) = (7, Mtu::Mtu256)).connect();
+    let source = rc.local.pieces(&[1001, 12_345, 9000, 777]);
+    let (sent, into) = post_unexpected(rc.transfer_between(Op::WriteImm, &source, rc.remote.buffer(source.size())));
+    sent.stays_pending();
+
+    rc.remote.recv(into).gets(&sent);
+    sent.completes();
 }
 
 /// The count of RNR retries starts again for each message.
@@ -187,77 +199,16 @@ fn lost_requests_are_sent_again(#[values(Op::Send, Op::Write, Op::Read, Op::Fetc
     chain.iter().for_each(|flight| flight.succeeds());
 }
 
-/// A request that comes again because its acknowledgement was lost takes effect only once.
+/// The count of retries starts again for each request.
 #[conformance(required)]
-fn repeated_request_takes_effect_once(#[values(Op::Send, Op::WriteImm, Op::FetchAdd)] op: Op) {
-    // The responder answers to a QP of ours that is not listening.
-    let setup = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (12, 3));
-    let (rc, deaf) = (setup.unconnected(), setup.end(&setup.nic().domain("deaf")));
-    rc.remote.link(|attr| attr.dest_qp_num = deaf.qp_num());
-    rc.remote.bring_to(QpState::Rts);
-    rc.local.bring_to(QpState::Rts);
-
-    let (near, far) = rc.buffers(op, 64);
-    let mut transfer = rc.transfer_between(op, &near, &far);
-    let receives = transfer.receive.take().map(|into| rc.remote.recv_all([into, rc.remote.buffer(64).into()]));
-    if op == Op::FetchAdd {
-        far.set_word(10);
-        transfer.request = fetch_add(&near, &far, 1);
+fn retries_are_counted_for_each_request() {
+    let rc = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (17, 2)).connect();
+    for _ in 0..3 {
+        rc.remote.move_to(QpState::Reset);
+        let flight = rc.transfer(Op::Write, 8).post();
+        flight.sent.stays_pending();
+        rc.remote.bring_to(QpState::Rts);
+        flight.succeeds();
+        rc.remote.link(|attr| attr.rq_psn += 1);
     }
-    let sent = transfer.post().sent;
-    sent.fails_with(RetryExcErr);
-    match receives {
-        Some(receives) => {
-            receives[0].gets(&sent);
-            receives[1].stays_pending();
-        }
-        None => _ = Pieces::from(&far).holds_within(wait::floor(), &11u64.to_ne_bytes()),
-    }
-}
-
-/// Takes the requester back to its first PSN, so that the responder sees its next request as a duplicate.
-fn rewind(requester: &End) {
-    requester.move_to(QpState::Reset);
-    requester.bring_to(QpState::Rts);
-}
-
-/// A duplicate of an atomic is answered with the first result, and is not carried out again.
-#[conformance(convention, needs = [Atomics])]
-fn duplicate_atomic_gets_the_saved_result(rc: Pair) {
-    let (result, word) = rc.buffers(Op::FetchAdd, 8);
-    word.set_word(10);
-    rc.local.post(fetch_add(&result, &word, 1)).succeeds();
-
-    rewind(&rc.local);
-    result.scramble();
-    rc.local.post(fetch_add(&result, &word, 1)).completes();
-    result.holds_word(10);
-    word.holds_word(11);
-    rc.works();
-}
-
-/// A duplicate of a READ is carried out again.
-#[conformance(convention)]
-fn duplicate_read_is_answered_again(rc: Pair) {
-    let (copy, source) = rc.buffers(Op::Read, 2 * mtu() + 3);
-    rc.local.post(read(&copy, &source)).succeeds();
-
-    rewind(&rc.local);
-    copy.scramble();
-    rc.local.post(read(&copy, &source)).succeeds();
-    rc.works();
-}
-
-/// A duplicate of a SEND is acknowledged and consumes no receive.
-#[conformance(convention)]
-fn duplicate_send_is_only_acknowledged(rc: Pair) {
-    let source = rc.local.buffer(32);
-    rc.transfer_between(Op::Send, &source, rc.remote.buffer(32)).succeeds();
-
-    rewind(&rc.local);
-    let next = rc.remote.recv(rc.remote.buffer(32));
-    rc.local.post(send(&source)).completes();
-    let marker = rc.local.post(send(rc.local.buffer(20)));
-    next.gets(&marker);
-    marker.completes();
 }
