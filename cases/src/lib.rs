@@ -18,6 +18,7 @@ mod pd;
 mod qp;
 mod rdma;
 mod srq;
+mod rdma;
 mod threads;
 mod traffic;
 mod ud;

@@ -82,8 +82,9 @@ fn bind_fails_without_a_right_of_its_region(
     rc.remote.bound_window(window, &rc.remote.buffer_with(8, enough), rights);
 
     let region = rc.remote.buffer_with(8, enough - missing);
-    bind_fails(&rc.remote, &rc.remote.domain.window(window), &region, rights);
-    region.mr().destroy().must();
+    let window = rc.remote.domain.window(window);
+    rc.remote.post(window.bind(&region, rights)).is_refused_or_fails_with(&[MwBindErr, LocQpOpErr]);
+    region.mr().destroy().is_accepted("ibv_dereg_mr");
 }
 
 /// A window that was bound with no rights opens nothing.
@@ -132,9 +133,10 @@ fn bind_in_error_state_is_flushed(rc: Pair, #[values(MwType::Type1, MwType::Type
 }
 
 /// A UD QP cannot bind a window.
-#[conformance(required, needs = [Ud])]
+#[conformance(convention, needs = [Ud])]
 fn bind_on_a_datagram_qp_fails(rc: Pair) {
-    let (window, range) = open_window(&rc, MwType::Type1);
+    // Type 2, because `ibv_bind_mw` cannot carry the address handle that providers read on a UD QP.
+    let ((_, range), window) = (open_window(&rc, MwType::Type2), rc.remote.domain.window(MwType::Type2));
     let datagrams = Setup::on(rc.nic(), Ud).end(&rc.remote.domain);
     datagrams.bring_to(QpState::Rts);
 

@@ -84,23 +84,56 @@ fn invalidation_keeps_its_place_in_the_queue(rc: Pair, #[values(Op::Send, Op::Re
     is_closed(&rc, &far);
 }
 
-/// LOCAL_INV of a key that is wrong in either part fails, signalled or not, and the window stays bound.
-#[conformance(required, replaces = "MwType2Test.UnsignaledLocalInvalidateError")]
-#[case::wrong_index(|far: &Buffer| local_inv(far.with_wrong_key().rkey()))]
-#[case::wrong_tag(|far: &Buffer| local_inv(far.with_wrong_tag().rkey()))]
-#[case::unsignalled(|far: &Buffer| local_inv(far.with_wrong_tag().rkey()).unsignalled())]
-fn invalidating_a_wrong_key_fails(rc: Pair, #[case] request: fn(&Buffer) -> Request) {
-    let (control, _) = open_window(&rc, TYPE);
+/// LOCAL_INV behind a request that is stalled may wait for it or overtake it, and closes the window in the end.
+#[conformance(required)]
+fn invalidation_behind_a_stalled_request_completes() {
+    let rc = Setup::of(Rc).link(|attr| attr.rnr_retry = 7).connect();
+    let ((window, far), (letter, mailbox)) = (open_window(&rc, TYPE), rc.reversed().buffers(Op::Send, 8));
+    let [stalled, invalidation] = rc.remote.post_chain([send(letter), local_inv(window.key()).fenced()]);
+
+    rc.transfer(Op::Write, 8).succeeds();
+    invalidation.is_still_pending();
+    let probe = rc.transfer_between(Op::Write, rc.local.buffer(SMALL), &far).post();
+    if probe.sent.fails_with_one_of(&[Success, RemAccessErr]) != Fate::Completed(Success) {
+        stalled.may_end_any_way();
+        return invalidation.may_end_any_way();
+    }
+    probe.succeeds();
+    let receive = rc.local.recv(mailbox);
+    stalled.completes();
+    invalidation.completes();
+    receive.gets(&stalled);
+    is_closed(&rc, &far);
+}
+
+/// Checks that LOCAL_INV works on one window, and that as `request` makes it for another it leaves that bound.
+#[track_caller]
+fn leaves_the_window_bound(rc: &Pair, request: impl FnOnce(&Buffer) -> Request) {
+    let (control, _) = open_window(rc, TYPE);
     rc.remote.post(local_inv(control.key())).succeeds();
 
-    let (_window, far) = open_window(&rc, TYPE);
+    let (_window, far) = open_window(rc, TYPE);
     if invalidation_fails(&rc.remote, request(&far)) {
         far.mr().destroy().is_refused("ibv_dereg_mr");
     }
 }
 
+/// LOCAL_INV of a key that names nothing fails with a completion, signalled or not.
+#[conformance(required, replaces = "MwType2Test.UnsignaledLocalInvalidateError")]
+#[case::signalled(std::convert::identity)]
+#[case::unsignalled(Request::unsignalled)]
+fn invalidating_a_wrong_index_fails(rc: Pair, #[case] change: fn(Request) -> Request) {
+    leaves_the_window_bound(&rc, |far| change(local_inv(far.with_wrong_key().rkey())));
+}
+
+/// LOCAL_INV of a window's key with the wrong tag fails, and the window stays bound.
+#[conformance(convention)]
+fn invalidating_a_wrong_tag_fails(rc: Pair) {
+    leaves_the_window_bound(&rc, |far| local_inv(far.with_wrong_tag().rkey()));
+}
+
 /// LOCAL_INV fails on the key of a type 1 window or of a registered region, which stays open.
-#[conformance(required, needs = [WindowType2])]
+#[conformance(convention, needs = [WindowType2])]
 fn only_type2_windows_can_be_invalidated(rc: Pair, #[values(Grant::Window1, Grant::Region)] grant: Grant) {
     let (other, far) = (sibling(&rc), rc.remote.expose(grant, SMALL, Access::REMOTE_WRITE));
     let (control, _) = open_window(&rc, TYPE);

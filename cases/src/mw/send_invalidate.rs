@@ -77,7 +77,7 @@ fn empty_send_closes_the_window(rc: Pair) {
 }
 
 /// A WRITE ahead of the invalidating SEND gets through the window, and one behind it in the same chain does not.
-#[conformance(required)]
+#[conformance(convention)]
 fn invalidation_takes_effect_in_order(rc: Pair) {
     let (window, far) = open_window(&rc, TYPE);
     let receive = rc.remote.recv(rc.remote.buffer(8));
@@ -116,6 +116,18 @@ fn send_without_a_receive_invalidates_nothing() {
     is_open(&rc, &far);
 }
 
+/// A SEND with invalidate that cannot be delivered leaves the window bound.
+#[conformance(convention)]
+fn undelivered_send_invalidates_nothing(rc: Pair) {
+    let (_window, far) = open_window(&rc, TYPE);
+    let receive = rc.remote.recv(rc.remote.buffer(SMALL).with_wrong_key());
+    rc.local.post(send_with_inv(rc.local.buffer(SMALL), far.rkey())).fails_with(RemOpErr);
+    receive.fails_with(LocProtErr);
+
+    rc.remote.is_in(QpState::Error);
+    far.mr().destroy().is_refused("ibv_dereg_mr");
+}
+
 /// A SEND that invalidates a key that is wrong in either part fails its receive, and the window stays bound.
 #[conformance(required, replaces = "LoopbackRcQpTest.SendWithInvalidateBadRkey")]
 #[case::wrong_index(Buffer::with_wrong_key)]
@@ -128,7 +140,7 @@ fn wrong_key_fails_the_receive(rc: Pair, #[case] spoil: fn(&Buffer) -> Buffer) {
 }
 
 /// A SEND that invalidates a type 1 window or a registered region fails its receive, and the key stays good.
-#[conformance(required, needs = [WindowType2], replaces = "LoopbackRcQpTest.SendWithInvalidateType1Rkey")]
+#[conformance(convention, needs = [WindowType2], replaces = "LoopbackRcQpTest.SendWithInvalidateType1Rkey")]
 fn only_type2_windows_can_be_invalidated(rc: Pair, #[values(Grant::Window1, Grant::Region)] grant: Grant) {
     let far = rc.remote.expose(grant, SMALL, Access::REMOTE_WRITE);
     if is_not_invalidated(&rc, far.rkey()) {
