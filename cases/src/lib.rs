@@ -18,7 +18,6 @@ mod pd;
 mod qp;
 mod rdma;
 mod srq;
-mod rdma;
 mod threads;
 mod traffic;
 mod ud;
