@@ -26,10 +26,10 @@ mkdir /host/dev/shm /host/dev/pts
 mount -t tmpfs tmpfs /host/dev/shm
 mount -t devpts devpts /host/dev/pts
 ln -s /proc/self/fd /host/dev/fd
-# Every process would otherwise load every provider that the host has.
+# Every process would otherwise load every provider that the host has. A locally built one needs no entry.
 if [ -d /host/etc/libibverbs.d ]; then
     mount -t tmpfs -o mode=755 tmpfs /host/etc/libibverbs.d
-    echo 'driver rxe' >/host/etc/libibverbs.d/rxe.driver
+    [ -n "$rdma_core" ] || echo 'driver rxe' >/host/etc/libibverbs.d/rxe.driver
 fi
 entrances
 shares

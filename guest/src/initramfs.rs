@@ -53,6 +53,7 @@ pub fn settings(config: &Config, environment: &[(OsString, OsString)], command: 
     script.line("device_name=", [&config.device_name])?;
     script.line("link_mtu=", [config.link_mtu.to_string()])?;
     script.line("memlock=", [memlock])?;
+    script.line("rdma_core=", &config.software.rdma_core)?;
     script.line("rdma=", [tool::RDMA.path()?])?;
 
     script.begin("shares");

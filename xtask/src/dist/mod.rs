@@ -68,8 +68,8 @@ fn compile(target: &Path) -> Result<PathBuf> {
         .args(["zigbuild", "--release", "--locked", "--target", &format!("{triple}.{GLIBC}")])
         .current_dir(workspace());
     build.env("PATH", env::join_paths([programs].into_iter().chain(env::split_paths(&path)))?);
-    // Zig brings glibc's headers, and looks for no others by itself.
-    build.env("CFLAGS", "-idirafter /usr/include");
+    // Zig's copy of the old glibc's headers must come before the host's, beside which rdma-core's are.
+    build.envs(["CFLAGS", "BINDGEN_EXTRA_CLANG_ARGS"].map(|name| (name, "-idirafter /usr/include")));
     run(&mut build)?;
     Ok(target.join(triple).join("release/verbcheck"))
 }
