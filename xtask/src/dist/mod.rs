@@ -64,9 +64,10 @@ fn compile(target: &Path) -> Result<PathBuf> {
     let triple = format!("{ARCH}-unknown-linux-gnu");
     let path = env::var_os("PATH").unwrap_or_default();
     let mut build = Command::new(programs.join("cargo-zigbuild"));
-    build
-        .args(["zigbuild", "--release", "--locked", "--target", &format!("{triple}.{GLIBC}")])
-        .current_dir(workspace());
+    build.args(["zigbuild", "--release", "--locked", "--target", &format!("{triple}.{GLIBC}")]);
+    // Run from above its own folder, Zig names its headers by relative paths, which build scripts cannot follow.
+    build.arg("--manifest-path").arg(workspace().join("Cargo.toml")).current_dir(&programs);
+    build.arg("--target-dir").arg(target);
     build.env("PATH", env::join_paths([programs].into_iter().chain(env::split_paths(&path)))?);
     // Zig's copy of the old glibc's headers must come before the host's, beside which rdma-core's are.
     build.envs(["CFLAGS", "BINDGEN_EXTRA_CLANG_ARGS"].map(|name| (name, "-idirafter /usr/include")));
