@@ -21,3 +21,4 @@ mod srq;
 mod threads;
 mod traffic;
 mod ud;
+mod walk;

@@ -1,0 +1,151 @@
+//! What every byte of the arena should hold.
+
+use crate::{ARENA, Span};
+
+/// What a request does to memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Copy {
+        from: Vec<Span>,
+        to: Vec<Span>,
+    },
+    FetchAdd {
+        at: Span,
+        add: u64,
+        old: Span,
+    },
+    CompareSwap {
+        at: Span,
+        compare: u64,
+        swap: u64,
+        primed: bool,
+        old: Span,
+    },
+    Store {
+        at: Span,
+        value: u64,
+    },
+    /// The NIC may leave anything here.
+    Undefined(Vec<Span>),
+}
+
+impl Effect {
+    pub(crate) fn reads(&self) -> Vec<Span> {
+        match self {
+            Self::Copy { from, .. } => from.clone(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub(crate) fn writes(&self) -> Vec<Span> {
+        match self {
+            Self::Copy { to: spans, .. } | Self::Undefined(spans) => spans.clone(),
+            Self::FetchAdd { at, old, .. } | Self::CompareSwap { at, old, .. } => vec![*at, *old],
+            Self::Store { at, .. } => vec![*at],
+        }
+    }
+}
+
+/// Bytes to put into the real arena before a step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fill {
+    pub at: usize,
+    pub bytes: Vec<u8>,
+}
+
+/// The expected contents of the arena.
+#[derive(Clone)]
+pub struct Image {
+    bytes: Vec<u8>,
+    noise: u64,
+    undefined: Vec<Span>,
+}
+
+impl Default for Image {
+    /// Full of noise, which is the same each time.
+    fn default() -> Self {
+        let mut image = Self { bytes: Vec::new(), noise: 0x2545_f491_4f6c_dd1d, undefined: Vec::new() };
+        image.bytes = image.noise(ARENA as usize);
+        image
+    }
+}
+
+impl Image {
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Carries out a step's effects. The fills give each copy a source that differs from its destination everywhere.
+    pub fn apply(&mut self, effects: &[Effect]) -> Vec<Fill> {
+        let (mut fills, mut touched) = (Vec::new(), Vec::new());
+        self.undefined.clear();
+        for effect in effects {
+            match effect {
+                Effect::Copy { from, to } => {
+                    if !Span::any_overlap(from, &touched) {
+                        let old = self.gather(to);
+                        let noise = self.noise(old.len());
+                        let fresh: Vec<u8> = old.iter().zip(noise).map(|(old, noise)| old ^ noise.max(1)).collect();
+                        self.scatter(from, &fresh);
+                        fills.extend(from.iter().map(|span| self.fill(*span)));
+                    }
+                    self.scatter(to, &self.gather(from));
+                }
+                &Effect::FetchAdd { at, add, old } => self.update(at, old, |value| value.wrapping_add(add)),
+                &Effect::CompareSwap { at, compare, swap, primed, old } => {
+                    if primed && !Span::any_overlap(&[at], &touched) {
+                        self.scatter(&[at], &compare.to_ne_bytes());
+                        fills.push(self.fill(at));
+                    }
+                    self.update(at, old, |value| if value == compare { swap } else { value });
+                }
+                Effect::Store { at, value } => self.scatter(&[*at], &value.to_ne_bytes()),
+                Effect::Undefined(spans) => self.undefined.extend(spans),
+            }
+            touched.extend(effect.reads().into_iter().chain(effect.writes()));
+        }
+        fills
+    }
+
+    /// Takes the bytes that the last step left undefined from `real`, and gives the first offset that still differs.
+    pub fn first_difference(&mut self, real: &[u8]) -> Option<usize> {
+        for span in &self.undefined {
+            self.bytes[span.range()].copy_from_slice(&real[span.range()]);
+        }
+        if self.bytes == real { None } else { self.bytes.iter().zip(real).position(|(ours, real)| ours != real) }
+    }
+
+    fn fill(&self, span: Span) -> Fill {
+        Fill { at: span.at as usize, bytes: self.gather(&[span]) }
+    }
+
+    fn gather(&self, spans: &[Span]) -> Vec<u8> {
+        spans.iter().map(|span| &self.bytes[span.range()]).collect::<Vec<_>>().concat()
+    }
+
+    fn scatter(&mut self, spans: &[Span], mut bytes: &[u8]) {
+        for span in spans {
+            let (part, rest) = bytes.split_at(span.length as usize);
+            self.bytes[span.range()].copy_from_slice(part);
+            bytes = rest;
+        }
+    }
+
+    fn update(&mut self, at: Span, old: Span, change: impl FnOnce(u64) -> u64) {
+        let value = u64::from_ne_bytes(self.gather(&[at]).try_into().expect("atomics are 8 bytes long"));
+        self.scatter(&[at], &change(value).to_ne_bytes());
+        self.scatter(&[old], &value.to_ne_bytes());
+    }
+
+    fn noise(&mut self, length: usize) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(length + 8);
+        while bytes.len() < length {
+            self.noise ^= self.noise << 13;
+            self.noise ^= self.noise >> 7;
+            self.noise ^= self.noise << 17;
+            bytes.extend_from_slice(&self.noise.to_le_bytes());
+        }
+        bytes.truncate(length);
+        bytes
+    }
+}

@@ -1,0 +1,91 @@
+//! The QP state machine, and what leaving RTS does to pending receives.
+
+use super::{Ability, Model, Outcome, QUEUE_DEPTH, Unpredictable, find, find_mut, need};
+use crate::{Completion, Name, Prediction, Queue, Rights, Situation, State, Status, Transport, WindowType};
+
+impl Model {
+    pub(super) fn connect(&mut self, qps: [Name; 2], rights: Rights, psn: u32, out: &mut Prediction) -> Outcome {
+        let [one, other] = qps;
+        need(one != other && find(&self.qps, one)?.transport == find(&self.qps, other)?.transport, "two like QPs")?;
+        need(Rights::REMOTE.contains(rights) && psn < 1 << 24, "remote rights and a PSN of 24 bits")?;
+        self.require_if(rights.contains(Rights::REMOTE_ATOMIC), Ability::Atomics)?;
+        if qps.iter().any(|qp| self.qps[qp].past.has_torn_read) {
+            out.situations.push(Situation::ReconnectionAfterTornRead);
+        } else if qps.iter().any(|qp| self.qps[qp].past.was_connected) {
+            out.situations.push(Situation::Reconnection);
+        }
+        for name in qps {
+            if self.qps[&name].state != State::Init {
+                self.reset(name);
+            }
+        }
+        for (name, peer) in [(one, other), (other, one)] {
+            let qp = find_mut(&mut self.qps, name)?;
+            (qp.state, qp.rights, qp.peer, qp.past.was_connected) = (State::Rts, rights, Some(peer), true);
+            out.states.push((name, vec![State::Rts]));
+        }
+        Ok(())
+    }
+
+    pub(super) fn transition(&mut self, name: Name, to: State, out: &mut Prediction) -> Outcome {
+        use State::*;
+        let from = find(&self.qps, name)?.state;
+        match (from, to) {
+            (_, Reset) => self.reset(name),
+            (Init | Rts | Sqd | Err, Err) => out.completions = self.fail(name),
+            (Reset, Init) | (Sqd, Rts) => find_mut(&mut self.qps, name)?.state = to,
+            (Rts, Sqd) => {
+                self.require(Ability::Sqd)?;
+                let has_lapped = self.qps[&name].past.requests >= QUEUE_DEPTH;
+                out.situations.push(if has_lapped { Situation::DrainedAfterALap } else { Situation::SendQueueDrained });
+                find_mut(&mut self.qps, name)?.state = to;
+            }
+            (Reset | Err, Rtr | Rts | Sqd) | (Init, Rts | Sqd) | (Rts | Sqd, Init | Rtr) | (Err, Init) => {
+                out.refusal(Situation::IllegalTransition);
+            }
+            _ => return Result::Err(Unpredictable::Needs("a transition that takes no attributes of a connection")),
+        }
+        out.states.push((name, vec![self.qps[&name].state]));
+        Ok(())
+    }
+
+    /// Receives vanish without a completion.
+    fn reset(&mut self, name: Name) {
+        self.disconnect(name);
+        self.qps.entry(name).and_modify(|qp| (qp.state, qp.past.requests) = (State::Reset, 0));
+        self.receives.entry(name).or_default().clear();
+        for window in self.windows.values_mut().filter(|window| window.kind == WindowType::Two) {
+            if let Some(binding) = window.binding.take_if(|binding| binding.qp == name) {
+                window.in_doubt.extend([binding.mr, binding.qp]);
+            }
+        }
+    }
+
+    pub(super) fn disconnect(&mut self, name: Name) {
+        self.qps.iter_mut().filter(|(it, qp)| **it == name || qp.peer == Some(name)).for_each(|(_, qp)| qp.peer = None);
+    }
+
+    /// Moves a QP to ERR, and gives the completions of its own receives. Those of an SRQ stay.
+    pub(super) fn fail(&mut self, name: Name) -> Vec<Completion> {
+        self.qps.entry(name).and_modify(|qp| qp.state = State::Err);
+        let pending = self.receives.entry(name).or_default().drain(..);
+        pending.map(|receive| Completion::new(receive.wr_id, name, Queue::Receive, &[Status::WrFlushErr])).collect()
+    }
+
+    /// A send request of `name` has failed, which ends its connection.
+    pub(super) fn break_connection(&mut self, name: Name, out: &mut Prediction) {
+        let qp = self.qps[&name];
+        let legal = if qp.transport == Transport::Rc { vec![State::Err] } else { vec![State::Sqe, State::Err] };
+        out.states.insert(0, (name, legal));
+        for end in [name].into_iter().chain(qp.peer) {
+            out.broken.push(end);
+            out.flushed.extend(self.fail(end));
+        }
+    }
+
+    /// The peer of `name`, if a request can go there now.
+    pub(crate) fn live_peer(&self, name: Name) -> Option<Name> {
+        let qp = self.qps.get(&name).filter(|qp| qp.state == State::Rts)?;
+        qp.peer.filter(|peer| matches!(self.qps[peer].state, State::Rts | State::Sqd))
+    }
+}

@@ -1,0 +1,38 @@
+//! What the profile knows of the NIC's faults.
+
+use std::collections::BTreeSet;
+
+use harness::{check, setting};
+use model::Situation;
+
+use super::run::{Course, Stage};
+use crate::walk::situations::case_of;
+
+/// Whether the profile pins this symptom: on the running case, or on the example of one of the step's situations.
+pub fn is_pinned(situations: &[Situation], label: &str, expected: &str, observed: &str) -> bool {
+    let pinned_on = |situation: &Situation| {
+        let entries = setting().profile.for_case(case_of(*situation), &setting().target.versions);
+        entries.explain_check(label, expected, observed).is_some()
+    };
+    check::is_excused(label, expected, observed) || situations.iter().any(pinned_on)
+}
+
+/// The situations whose example is skipped, is unsafe, races, upsets the kernel, or meets a known fault after which
+/// no program can go on.
+///
+/// The last is tried and not assumed, so a situation comes back into the walk as soon as the driver is mended.
+pub fn situations_to_avoid(stage: &Stage) -> BTreeSet<Situation> {
+    let is_avoided = |situation: &Situation| {
+        let entries = setting().profile.for_case(case_of(*situation), &setting().target.versions);
+        let may_kill = *situation == Situation::UnboundWindowInvalidated && !setting().disposable;
+        let cannot_be_tried = entries.deviations().any(|deviation| deviation.racy || deviation.kernel_error.is_some());
+        if may_kill || cannot_be_tried || entries.skip_reason().or(entries.unsafe_reason()).is_some() {
+            return true;
+        }
+        let example = situation.example();
+        entries.deviations().next().is_some()
+            && stage.can_predict(&example).is_ok()
+            && stage.run(&example).pinned.iter().any(|mismatch| mismatch.course == Course::Lost)
+    };
+    Situation::all().filter(is_avoided).collect()
+}

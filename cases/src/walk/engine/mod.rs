@@ -1,0 +1,110 @@
+//! Runs programs on the NIC: generated ones, examples and replays.
+
+mod completions;
+mod known;
+mod objects;
+mod report;
+mod requests;
+mod run;
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use fixtures::{scaled, wait};
+use harness::{check, setting};
+use model::{Focus, Programs, Replay, Shrinking, Situation, Step};
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
+use run::{Mismatch, Stage, Trace};
+
+const PROGRAM_LENGTH: usize = 160;
+
+/// Runs generated programs until their number or the time to soak is used up, or one meets a new mismatch.
+pub fn explore(focus: Focus) {
+    let mut stage = Stage::open();
+    if let Some(path) = &setting().replay {
+        return replay(&stage, path);
+    }
+    stage.abilities.avoided = known::situations_to_avoid(&stage);
+    let programs = Programs { abilities: stage.abilities.clone(), focus, length: PROGRAM_LENGTH };
+    let mut runner = runner(setting().seed.wrapping_mul(64).wrapping_add(focus as u64));
+    let (start, soak) = (Instant::now(), setting().soak.unwrap_or_default());
+    for count in 1.. {
+        let program = programs.new_tree(&mut runner).expect("programs are never rejected").current();
+        let Trace { pinned, novel } = stage.run(&program);
+        report::pinned(&pinned);
+        if let Some(mismatch) = novel {
+            let (smallest, mismatch) = shrink(&stage, &program[..=mismatch.position], mismatch, &mut runner);
+            return report::novel(&mismatch, &smallest);
+        }
+        check::held();
+        if count >= scaled(40, 6) && start.elapsed() >= soak {
+            break;
+        }
+        if !soak.is_zero() {
+            check::progress(format_args!("{count} programs"));
+        }
+    }
+}
+
+/// Runs the example of a situation.
+pub fn rehearse(situation: Situation) {
+    let (stage, example) = (Stage::open(), situation.example());
+    match stage.can_predict(&example) {
+        Ok(()) => run_whole(&stage, &example),
+        Err((_, why)) => check::skip(why),
+    }
+}
+
+/// A file that cannot be run fails the case, so that it is never taken for a mended driver.
+fn replay(stage: &Stage, path: &Path) {
+    let runnable = |Replay { steps, mtu, .. }| match stage.can_predict(&steps) {
+        Ok(()) => Ok(steps),
+        Err((position, why)) => Err(format!("step {} cannot be run (it was made at MTU {mtu}): {why}", position + 1)),
+    };
+    let file = File::open(path).map_err(Into::into).and_then(Replay::read);
+    match file.map_err(|why| why.to_string()).and_then(runnable) {
+        Ok(steps) => run_whole(stage, &steps),
+        Err(why) => check::fail_with_detail("the --replay file", "a program", why, path.display()),
+    }
+}
+
+fn run_whole(stage: &Stage, program: &[Step]) {
+    let Trace { pinned, novel } = stage.run(program);
+    report::pinned(&pinned);
+    novel.map_or_else(check::held, |mismatch| report::novel(&mismatch, &program[..=mismatch.position]));
+}
+
+fn runner(seed: u64) -> TestRunner {
+    let max_shrink_time = Duration::from_secs(60).mul_f64(setting().timeout_scale).as_millis() as u32;
+    let limits = Config { max_shrink_iters: 2000, max_shrink_time, failure_persistence: None, ..Config::default() };
+    TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..limits })
+}
+
+/// The smallest program found that ends in the same mismatch, or the given one if the mismatch does not come again.
+fn shrink(stage: &Stage, program: &[Step], mismatch: Mismatch, runner: &mut TestRunner) -> (Vec<Step>, Mismatch) {
+    let again = |program: &[Step], deadline| {
+        let found = stage.run_with_last_deadline(program, deadline).novel;
+        found.filter(|found| found.is_like(&mismatch) && found.position + 1 == program.len())
+    };
+    // A lost completion would cost a whole deadline each time, so trials are impatient and only the result is not.
+    let failing = RefCell::new(Vec::new());
+    let trial = |program: Vec<Step>| match again(&program, 4 * wait::quiet_period()) {
+        Some(_) => {
+            failing.borrow_mut().push(program);
+            Err(TestCaseError::fail("the same mismatch"))
+        }
+        None => Ok(()),
+    };
+    if let Err(TestError::Fail(..)) = runner.run_one(Shrinking::new(stage.abilities.clone(), program.to_vec()), trial) {
+        for smaller in failing.into_inner().into_iter().rev().take(3) {
+            if let Some(confirmed) = again(&smaller, stage.deadline()) {
+                return (smaller, confirmed);
+            }
+        }
+    }
+    check::note("The mismatch does not come every time, so the program could not be shrunk.");
+    (program.to_vec(), mismatch)
+}

@@ -1,0 +1,91 @@
+//! Turns a program's requests into work requests, and posts them.
+
+use fixtures::QKEY;
+use model::{Api, Key, Name, Op, Piece, Request, Rights, Span, Target};
+use verbs::{BindInfo, MwType, RecvWr, Remote, Result, SendFlags, SendOp, SendWr, Sge, UdAddress, next_rkey};
+
+use super::objects::{Endpoint, Keys, Objects, access};
+
+impl Objects<'_> {
+    fn keys(&self, key: Key) -> Keys {
+        let Keys { lkey, rkey } = self.keys[&key.owner()];
+        let former = |key: u32| key & !0xff | key.wrapping_sub(1) & 0xff;
+        if let Key::Mistagged(_) = key { Keys { lkey: former(lkey), rkey: former(rkey) } } else { Keys { lkey, rkey } }
+    }
+
+    fn address(&self, offset: u32) -> u64 {
+        self.stage.memory.addr() + u64::from(offset)
+    }
+
+    fn sges(&self, pieces: &[Piece]) -> Vec<Sge> {
+        let sge = |&Piece { key, span }: &Piece| Sge {
+            addr: self.address(span.at),
+            length: span.length,
+            lkey: self.keys(key).lkey,
+        };
+        pieces.iter().map(sge).collect()
+    }
+
+    pub fn receive(&self, qp: Name, chain: &[Vec<Piece>], wr_ids: &[u64]) -> Result<()> {
+        let chain: Vec<_> =
+            chain.iter().zip(wr_ids).map(|(pieces, &wr_id)| RecvWr { wr_id, sges: self.sges(pieces) }).collect();
+        let Endpoint { qp, srq, .. } = &self.endpoints[&qp];
+        Ok(srq.as_ref().map_or_else(|| qp.post_recv(&chain), |srq| srq.post_recv(&chain))?)
+    }
+
+    pub fn post(&self, qp: Name, chain: &[Request], wr_ids: &[u64]) -> Result<()> {
+        let sender = &self.endpoints[&qp];
+        let chain: Vec<_> =
+            chain.iter().zip(wr_ids).map(|(request, &wr_id)| self.work_request(sender, request, wr_id)).collect();
+        self.submit(qp, &chain)
+    }
+
+    fn submit(&self, qp: Name, chain: &[SendWr]) -> Result<()> {
+        let Endpoint { qp, api, .. } = &self.endpoints[&qp];
+        if *api == Api::Classic { Ok(qp.post_send(chain)?) } else { qp.post_wr(chain) }
+    }
+
+    fn work_request(&self, sender: &Endpoint, request: &Request, wr_id: u64) -> SendWr {
+        let remote = |Target { key, at }| Remote { addr: self.address(at), rkey: self.keys(key).rkey };
+        let op = match request.op {
+            Op::Send { imm: None } | Op::SendWithWrongQkey => SendOp::Send,
+            Op::Send { imm: Some(imm) } => SendOp::SendWithImm { imm },
+            Op::SendWithInv { mw } => SendOp::SendWithInv { rkey: self.latest_rkey(mw) },
+            Op::Write { to, imm: None } => SendOp::Write { to: remote(to) },
+            Op::Write { to, imm: Some(imm) } => SendOp::WriteWithImm { to: remote(to), imm },
+            Op::Read { from } => SendOp::Read { from: remote(from) },
+            Op::FetchAdd { at, add } => SendOp::FetchAdd { at: remote(at), add },
+            Op::CompareSwap { at, compare, swap, .. } => SendOp::CompareSwap { at: remote(at), compare, swap },
+            Op::AtomicWrite { to, value } => SendOp::AtomicWrite { to: remote(to), value: value.to_ne_bytes() },
+        };
+        let mut wr = SendWr::new(wr_id, op, self.sges(&request.pieces));
+        wr.flags.set(SendFlags::SIGNALED, request.signalled);
+        wr.flags.set(SendFlags::INLINE, request.inline);
+        wr.flags.set(SendFlags::FENCE, request.fenced);
+        let qkey = QKEY ^ u32::from(request.op == Op::SendWithWrongQkey);
+        wr.to = sender.ah.clone().map(|ah| UdAddress { ah, qp_num: sender.peer_qp_num, qkey });
+        wr
+    }
+
+    pub fn bind_info(&self, mr: Name, span: Span, rights: Rights) -> BindInfo {
+        let mr = self.regions[&mr].clone();
+        BindInfo { mr, addr: self.address(span.at), length: span.length.into(), access: access(rights) }
+    }
+
+    pub fn bind(&mut self, qp: Name, name: Name, info: BindInfo, wr_id: u64) -> Result<()> {
+        let (mw, mut rkey) = (self.windows[&name].clone(), next_rkey(self.latest_rkey(name)));
+        if mw.kind() == MwType::Type1 {
+            self.qp(qp).bind_mw(&mw, wr_id, SendFlags::SIGNALED, &info)?;
+            rkey = mw.rkey();
+        } else {
+            self.submit(qp, &[SendWr::new(wr_id, SendOp::Bind { mw: mw.clone(), rkey, info }, Vec::new())])?;
+            mw.set_rkey(rkey);
+        }
+        self.keys.entry(name).and_modify(|keys| keys.rkey = rkey);
+        Ok(())
+    }
+
+    pub fn invalidate(&self, qp: Name, mw: Name, wr_id: u64) -> Result<()> {
+        self.submit(qp, &[SendWr::new(wr_id, SendOp::LocalInv { rkey: self.latest_rkey(mw) }, Vec::new())])
+    }
+}

@@ -1,0 +1,267 @@
+//! One program on the NIC, step by step beside the model.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use fixtures::{Checked, Link, Nic, has, mtu, wait};
+use harness::Feature;
+use model::{ARENA, Abilities, Ability, Call, Image, Model, Name, Prediction, State, Step, Unpredictable};
+use tracing::subscriber::{NoSubscriber, with_default};
+use verbs::{EventType, Memory, QpMask, QpState};
+
+use super::known;
+use super::objects::{self, Objects};
+
+/// The NIC, and what programs may ask of it.
+pub struct Stage {
+    pub nic: Nic,
+    pub memory: Memory,
+    pub abilities: Abilities,
+}
+
+/// Whether the model still describes the NIC after a mismatch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Course {
+    Kept,
+    Lost,
+}
+
+/// Something that the model does not allow. Only `detail` and `position` vary between programs that show one fault.
+pub struct Mismatch {
+    pub label: String,
+    pub expected: String,
+    pub observed: String,
+    pub detail: String,
+    pub position: usize,
+    pub course: Course,
+}
+
+impl Mismatch {
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.label, &self.observed) == (&other.label, &other.observed)
+    }
+}
+
+/// What a program met.
+#[derive(Default)]
+pub struct Trace {
+    pub pinned: Vec<Mismatch>,
+    /// The first mismatch that the profile does not know, which ended the program.
+    pub novel: Option<Mismatch>,
+}
+
+/// The program cannot go on. Its trace says why.
+pub struct Halt;
+
+impl Stage {
+    pub fn open() -> Self {
+        let features = [
+            (Ability::Uc, Feature::Uc),
+            (Ability::Ud, Feature::Ud),
+            (Ability::Atomics, Feature::Atomics),
+            (Ability::AtomicWrite, Feature::AtomicWrite),
+            (Ability::Srq, Feature::Srq),
+            (Ability::SrqResize, Feature::SrqResize),
+            (Ability::CqResize, Feature::CqResize),
+            (Ability::ExtendedCq, Feature::ExtendedCq),
+            (Ability::WrApi, Feature::WrApi),
+            (Ability::WindowType1, Feature::WindowType1),
+            (Ability::WindowType2, Feature::WindowType2),
+            (Ability::WindowAtomics, Feature::WindowAtomics),
+            (Ability::Sqd, Feature::Sqd),
+            (Ability::EmptySgl, Feature::EmptySgl),
+        ];
+        let offered = features.into_iter().filter(|(_, feature)| has(*feature)).map(|(ability, _)| ability).collect();
+        let nic = Nic::open();
+        let max_inline = objects::max_inline(&nic);
+        let abilities = Abilities { offered, avoided: Default::default(), mtu: mtu() as u32, max_inline };
+        Self { nic, memory: Memory::new(ARENA as usize).expect("the arena is small"), abilities }
+    }
+
+    /// How long to wait for anything that must come.
+    pub fn deadline(&self) -> Duration {
+        Link::deadline(&Link::attributes(self.nic.limits()), self.nic.limits())
+    }
+
+    /// The first step that the model declines, if there is one.
+    pub fn can_predict(&self, program: &[Step]) -> Result<(), (usize, Unpredictable)> {
+        let mut model = Model::new(self.abilities.clone());
+        program
+            .iter()
+            .enumerate()
+            .try_for_each(|(position, step)| model.apply(step).map(drop).map_err(|why| (position, why)))
+    }
+
+    /// Runs a program that the model can predict.
+    pub fn run(&self, program: &[Step]) -> Trace {
+        self.run_with_last_deadline(program, self.deadline())
+    }
+
+    /// As [`Stage::run`], with another deadline for the last step.
+    pub fn run_with_last_deadline(&self, program: &[Step], last: Duration) -> Trace {
+        let (mut model, mut image) = (Model::new(self.abilities.clone()), Image::default());
+        let (mut objects, mut trace) = (Objects::new(self), Trace::default());
+        self.memory.write(0, image.bytes());
+        let mut real = vec![0; ARENA as usize];
+        let mut qps_failed = false;
+        for (position, step) in program.iter().enumerate() {
+            let prediction = model.apply(step).expect("the program was made or checked with this model");
+            for fill in image.apply(&prediction.effects) {
+                self.memory.write(fill.at, &fill.bytes);
+            }
+            let is_last = position + 1 == program.len();
+            let deadline = if is_last { last } else { self.deadline() };
+            qps_failed |= !prediction.broken.is_empty();
+            let mut watch = Watch {
+                objects: &mut objects,
+                prediction: &prediction,
+                trace: &mut trace,
+                position,
+                deadline,
+                arrived: Vec::new(),
+            };
+            let mut outcome = watch.step(step).and_then(|()| watch.memory(&mut image, &mut real));
+            if is_last {
+                outcome = outcome.and_then(|()| watch.ending(&model, qps_failed));
+            }
+            if outcome.is_err() {
+                break;
+            }
+        }
+        drop(objects);
+        while self.nic.async_event_within(Duration::ZERO).must().is_some() {}
+        trace
+    }
+}
+
+/// Holds one step against its prediction.
+pub struct Watch<'a, 'stage> {
+    pub objects: &'a mut Objects<'stage>,
+    pub prediction: &'a Prediction,
+    trace: &'a mut Trace,
+    position: usize,
+    deadline: Duration,
+    /// The completions polled so far, with their CQs.
+    pub arrived: Vec<(Name, verbs::Completion)>,
+}
+
+impl Watch<'_, '_> {
+    /// Records a mismatch. The program goes on only if it is pinned and leaves the model on course.
+    pub fn mismatch(
+        &mut self,
+        course: Course,
+        check: &str,
+        expected: impl Display,
+        observed: impl Display,
+        detail: impl Display,
+    ) -> Result<(), Halt> {
+        let (label, expected, observed) = (self.label(check), expected.to_string(), observed.to_string());
+        let is_pinned = known::is_pinned(&self.prediction.situations, &label, &expected, &observed);
+        let mismatch =
+            Mismatch { label, expected, observed, detail: detail.to_string(), position: self.position, course };
+        match is_pinned {
+            true => self.trace.pinned.push(mismatch),
+            false => self.trace.novel = Some(mismatch),
+        }
+        if is_pinned && course == Course::Kept { Ok(()) } else { Err(Halt) }
+    }
+
+    fn label(&self, check: &str) -> String {
+        format!("{}: {check}", self.prediction.heading())
+    }
+
+    /// The deadline, or a short one if the profile records that what is awaited never comes.
+    pub fn patience(&self, check: &str, expected: &str, observed_if_late: &str) -> Duration {
+        let never_comes = known::is_pinned(&self.prediction.situations, &self.label(check), expected, observed_if_late);
+        if never_comes { self.deadline.min(4 * wait::quiet_period()) } else { self.deadline }
+    }
+
+    pub fn succeeds<T>(&mut self, result: verbs::Result<T>) -> Result<T, Halt> {
+        result.map_err(|error| self.mismatch(Course::Lost, error.verb, "success", error.code, "").err().unwrap_or(Halt))
+    }
+
+    fn step(&mut self, step: &Step) -> Result<(), Halt> {
+        let prediction = self.prediction;
+        tracing::trace!("{step}");
+        // Thousands of lines about single verbs would bury the program in the report.
+        let perform = || self.objects.perform(step, &prediction.wr_ids);
+        let result = with_default(NoSubscriber::new(), perform);
+        let was_taken = match (prediction.call, result) {
+            (Call::IsRefused, Ok(())) => return self.mismatch(Course::Lost, "the call", "refused", "success", ""),
+            (Call::Succeeds, _) | (_, Ok(())) => self.succeeds(result).map(|()| true)?,
+            (_, Err(error)) if error.code.0 <= 0 => {
+                let check = format!("{} errno", error.verb);
+                self.mismatch(Course::Kept, &check, "a positive errno", error.code, "").map(|()| false)?
+            }
+            (_, Err(_)) => false,
+        };
+        let is_due = was_taken || prediction.call == Call::IsRefused;
+        let completions = if is_due { &prediction.completions[..] } else { &[] };
+        let all: Vec<_> = completions.iter().chain(&prediction.flushed).collect();
+        completions.iter().try_for_each(|completion| self.completion(completion, &all))?;
+        prediction.states.iter().filter(|_| is_due).try_for_each(|(qp, legal)| self.state(*qp, legal))?;
+        for qp in &prediction.broken {
+            let result = with_default(NoSubscriber::new(), || self.objects.move_to(*qp, State::Err));
+            self.succeeds(result)?;
+        }
+        prediction.flushed.iter().try_for_each(|completion| self.completion(completion, &all))?;
+        self.nothing_else(&all)
+    }
+
+    fn state(&mut self, name: Name, legal: &[State]) -> Result<(), Halt> {
+        let qp = self.objects.qp(name).clone();
+        let look = || {
+            let attr = qp.query(QpMask::STATE)?.attr;
+            let is_draining = attr.qp_state == QpState::Sqd && attr.sq_draining != 0;
+            Ok(if is_draining { "draining".into() } else { attr.qp_state.to_string() })
+        };
+        let legal: Vec<String> = legal.iter().map(State::to_string).collect();
+        let mut observed = self.succeeds(look())?;
+        if legal.contains(&observed) {
+            return Ok(());
+        }
+        let expected = legal.join(" or ");
+        let settles = wait::within(self.patience("QP state", &expected, &observed), || {
+            observed = look().unwrap_or_else(|error: verbs::Error| error.to_string());
+            legal.contains(&observed).then_some(())
+        });
+        let course = if self.prediction.broken.contains(&name) { Course::Kept } else { Course::Lost };
+        settles.map_or_else(|| self.mismatch(course, "QP state", expected, observed, format_args!("of {name}")), Ok)
+    }
+
+    /// A completion at the sender does not promise that the responder's CPU sees the bytes yet, so this waits.
+    fn memory(&mut self, image: &mut Image, real: &mut [u8]) -> Result<(), Halt> {
+        if self.prediction.wr_ids.is_empty() {
+            return Ok(());
+        }
+        let memory = &self.objects.stage.memory;
+        let mut compare = || {
+            memory.read_into(0, real);
+            image.first_difference(real)
+        };
+        let mut difference = compare();
+        if difference.is_some() {
+            wait::within(self.patience("memory", "as predicted", "differs").min(wait::floor()), || {
+                difference = compare();
+                difference.is_none().then_some(())
+            });
+        }
+        let Some(at) = difference else { return Ok(()) };
+        let shown = at..real.len().min(at + 8);
+        let detail = format!("at offset {at}: {:02x?}, not {:02x?}", &real[shown.clone()], &image.bytes()[shown]);
+        self.mismatch(Course::Lost, "memory", "as predicted", "differs", detail)
+    }
+
+    /// What is too slow to look at after every step.
+    fn ending(&mut self, model: &Model, qps_failed: bool) -> Result<(), Halt> {
+        model.states().try_for_each(|(qp, state)| self.state(qp, &[state]))?;
+        while let Some(event) = self.objects.stage.nic.next_event(None, Duration::ZERO) {
+            match event.event_type() {
+                EventType::QpFatal | EventType::QpReqErr | EventType::QpAccessErr if qps_failed => {}
+                EventType::SqDrained => {}
+                other => self.mismatch(Course::Kept, "async event", "none", other, "")?,
+            }
+        }
+        Ok(())
+    }
+}
