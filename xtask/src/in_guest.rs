@@ -58,11 +58,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })?;
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]).envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited)));
+    relay(&machine, &mut command)
+}
 
+/// Runs a command in a guest, with this process's standard streams.
+pub fn relay(machine: &Machine, command: &mut Command) -> Result<ExitCode> {
     // Nothing restarts this guest, so the suite must spare its kernel as it would a real machine's.
     command.env_remove(guest::DISPOSABLE);
 
-    let (guest, Streams { mut stdin, mut stdout, mut stderr }) = machine.start(&command)?;
+    let (guest, Streams { mut stdin, mut stdout, mut stderr }) = machine.start(command)?;
     thread::spawn(move || io::copy(&mut io::stdin(), &mut stdin));
     thread::scope(|scope| {
         // With nobody left to read, as after `| head`, the command would stall for ever.

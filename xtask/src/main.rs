@@ -2,6 +2,7 @@
 
 mod coverage;
 mod dist;
+mod faults;
 mod in_guest;
 mod portability;
 mod process;
@@ -27,6 +28,8 @@ enum Task {
     },
     /// Install what is missing, run the project's own tests, and run the suite with --strict on each kernel
     Test,
+    /// Inject driver faults one at a time, and fail if the suite misses one
+    Faults(faults::Args),
     /// Only install what is missing
     Setup {
         #[arg(value_enum, default_value_t = Purpose::Guest)]
@@ -50,6 +53,7 @@ impl Task {
         match self {
             Self::Softroce { args } => return suite::softroce(&args),
             Self::Guest(args) => return in_guest::run(args),
+            Self::Faults(args) => return faults::check(args),
             Self::Test => suite::test()?,
             Self::Setup { purpose } => setup::ensure(purpose)?,
             Self::Coverage { report } => coverage::write_page(&report)?,

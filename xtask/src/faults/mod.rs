@@ -1,0 +1,117 @@
+//! `cargo xtask faults`: the suite must fail under each fault of the interposer. `docs/self-test.md` is the guide.
+
+mod interposer;
+mod trial;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::sync::Mutex;
+use std::time::Instant;
+use std::{env, thread};
+
+use anyhow::{Result, ensure};
+use guest::{Config, Machine, Software};
+use interposer::{Fault, Hunter, Interposer};
+use trial::{Catch, Suite};
+
+use crate::in_guest;
+use crate::process::{cargo, run, target_directory};
+use crate::setup::{self, Purpose};
+
+/// The longest program to which the walk may shrink a fault.
+const MAX_STEPS: usize = 12;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Inject only the faults whose names contain one of these
+    filters: Vec<String>,
+    #[command(flatten)]
+    software: Software,
+    /// This is the guest, and the interposer is in this folder
+    #[arg(long, hide = true)]
+    inside: Option<PathBuf>,
+}
+
+pub fn check(args: Args) -> Result<ExitCode> {
+    if let Some(folder) = &args.inside {
+        return hunt_all(folder, &args.filters);
+    }
+    setup::ensure(Purpose::Guest)?;
+    run(&mut cargo("build"))?;
+    let folder = target_directory()?.join("interposer");
+    Interposer::build(&folder)?.faults(&args.filters)?;
+    let machine = Machine::prepare(Config { software: args.software, ..Config::default() })?;
+    let mut command = Command::new(env::current_exe()?);
+    command.args(["faults", "--inside"]).arg(folder).arg("--").args(args.filters);
+    in_guest::relay(&machine, &mut command)
+}
+
+fn hunt_all(folder: &Path, filters: &[String]) -> Result<ExitCode> {
+    let (start, interposer) = (Instant::now(), Interposer::at(folder));
+    let faults = interposer.faults(filters)?;
+    let suite = Suite::new(target_directory()?.join("debug/verbcheck"), interposer.library());
+    let (for_walk, others): (Vec<_>, Vec<_>) =
+        faults.iter().partition(|fault| matches!(fault.hunter, Hunter::Walk { .. }));
+    // A walk keeps one CPU busy and minds no neighbour. Other cases may need the device to themselves.
+    let mut outcomes = hunt_side_by_side(&suite, for_walk, 2)?;
+    outcomes.extend(hunt_side_by_side(&suite, others, 1)?);
+
+    let catchers: BTreeSet<_> = outcomes.iter().filter_map(|(_, catch)| Some(catch.as_ref()?.case.as_str())).collect();
+    if !catchers.is_empty() {
+        let red = suite.failures_without_fault(&catchers)?;
+        ensure!(
+            red.is_empty(),
+            "these cases fail with no fault too, so their catches prove nothing: {}",
+            red.join(", ")
+        );
+        println!("\nWith the interposer and no fault, the {} cases that caught one are green.", catchers.len());
+    }
+    let is_good =
+        |catch: &Option<Catch>| catch.as_ref().is_some_and(|it| it.steps.is_none_or(|steps| steps <= MAX_STEPS));
+    let missed: Vec<_> =
+        outcomes.iter().filter(|(_, catch)| !is_good(catch)).map(|(fault, _)| &fault.name[..]).collect();
+    println!("{} of {} faults caught in {} s.", faults.len() - missed.len(), faults.len(), start.elapsed().as_secs());
+    if missed.is_empty() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    println!("Survived, or took more than {MAX_STEPS} steps to show: {}", missed.join(", "));
+    Ok(ExitCode::FAILURE)
+}
+
+fn hunt_side_by_side<'a>(
+    suite: &Suite,
+    faults: Vec<&'a Fault>,
+    lanes: usize,
+) -> Result<Vec<(&'a Fault, Option<Catch>)>> {
+    let queue = Mutex::new(faults.into_iter());
+    let next = || queue.lock().expect("nothing panics under this lock").next();
+    let lane = || std::iter::from_fn(next).map(|fault| Ok((fault, hunt(suite, fault)?))).collect::<Result<Vec<_>>>();
+    thread::scope(|scope| {
+        let lanes: Vec<_> = (0..lanes).map(|_| scope.spawn(lane)).collect();
+        let outcomes: Result<Vec<_>> =
+            lanes.into_iter().map(|lane| lane.join().expect("a lane does not panic")).collect();
+        Ok(outcomes?.into_iter().flatten().collect())
+    })
+}
+
+/// Runs the likeliest cases first, and all that may catch the fault before it is called a survivor.
+fn hunt(suite: &Suite, fault: &Fault) -> Result<Option<Catch>> {
+    let rounds = match &fault.hunter {
+        Hunter::Walk { focus } => {
+            [vec![format!("walk::programs::match_the_model::{focus}_focus")], vec!["walk::programs".into()]]
+        }
+        Hunter::Suite { likely } => [likely.clone(), Vec::new()],
+    };
+    let start = Instant::now();
+    let catch = rounds.iter().find_map(|filters| suite.catch(&fault.name, filters).transpose()).transpose()?;
+    let outcome = catch.as_ref().map_or("SURVIVED".into(), Catch::to_string);
+    println!(
+        "{} ({}): {}\n    {outcome} [{:.1} s]",
+        fault.name,
+        fault.kind,
+        fault.story,
+        start.elapsed().as_secs_f64()
+    );
+    Ok(catch)
+}

@@ -1,0 +1,77 @@
+//! One run of the suite through the interposer.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use report::{CaseResult, Report, Verdict};
+
+/// Some faults lose a completion, and the usual deadlines allow for retries that do not happen here.
+const TIMEOUT_SCALE: &str = "0.3";
+
+pub struct Suite {
+    program: PathBuf,
+    interposer: PathBuf,
+}
+
+/// A check that failed under a fault.
+pub struct Catch {
+    pub case: String,
+    symptom: String,
+    /// The length of the walk's shrunk program.
+    pub steps: Option<usize>,
+}
+
+impl Catch {
+    /// A crash or a hang does not count, since it may be the interposer's own.
+    fn of(case: &CaseResult) -> Option<Self> {
+        if !matches!(case.verdict, Verdict::Fail | Verdict::Differs) {
+            return None;
+        }
+        let steps = case.raw.notes.iter().find_map(|note| note.split_once(" steps, from seed")?.0.parse().ok());
+        Some(Self { case: case.name.clone(), symptom: case.message.clone(), steps })
+    }
+}
+
+impl fmt::Display for Catch {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "caught by {}", self.case)?;
+        self.steps.iter().try_for_each(|steps| write!(out, " in {steps} steps"))?;
+        write!(out, "\n    {}", self.symptom)
+    }
+}
+
+impl Suite {
+    pub fn new(program: PathBuf, interposer: PathBuf) -> Self {
+        Self { program, interposer }
+    }
+
+    /// Runs the cases that match `filters` until one fails.
+    pub fn catch(&self, fault: &str, filters: &[String]) -> Result<Option<Catch>> {
+        let report = self.run(fault, self.command().env("INTERPOSER_FAULT", fault).arg("--fail-fast").args(filters))?;
+        let catches = report.cases.iter().filter_map(Catch::of);
+        Ok(catches.min_by_key(|catch| catch.steps))
+    }
+
+    pub fn failures_without_fault(&self, cases: &BTreeSet<&str>) -> Result<Vec<String>> {
+        let report = self.run("no_fault", self.command().arg("--exact").args(cases))?;
+        Ok(report.failures().map(|case| format!("{} ({})", case.name, case.message)).collect())
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.env("LD_PRELOAD", &self.interposer).args(["run", "--strict", "--timeout-scale", TIMEOUT_SCALE]);
+        command
+    }
+
+    /// The report is written inside the guest, and goes with it.
+    fn run(&self, title: &str, command: &mut Command) -> Result<Report> {
+        let folder = self.interposer.with_file_name(title);
+        let output = command.arg("--report").arg(&folder).output()?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        ensure!(matches!(output.status.code(), Some(0 | 1)), "the suite could not run with {title}: {complaint}");
+        Ok(Report::load(&folder)?)
+    }
+}
