@@ -58,14 +58,13 @@ pub struct Census {
 }
 
 impl Census {
-    /// `None` if the kernel lists no resources. librdmacm keeps a context for good once a case has used it.
+    /// `None` if the kernel lists no resources. There may be some already: librdmacm never closes its context.
     pub fn take() -> Option<Self> {
         let device = Nic::device().index()?;
         // A dump may skip an entry while other processes are at work.
         let most_seen = |kind: Kind| (0..3).filter_map(|_| kind.owned(device).ok()).max();
-        let listed =
-            |kind| Some((kind, if kind == CONTEXT { most_seen(kind)? } else { kind.owned(device).map(|_| 0).ok()? }));
-        let before: Vec<_> = [QP, CQ, MR, PD, SRQ, CONTEXT].into_iter().filter_map(listed).collect();
+        let kinds = [QP, CQ, MR, PD, SRQ, CONTEXT].into_iter();
+        let before: Vec<_> = kinds.filter_map(|kind| Some((kind, most_seen(kind)?))).collect();
         (!before.is_empty()).then_some(Self { device, before })
     }
 

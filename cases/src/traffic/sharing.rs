@@ -60,3 +60,10 @@ fn one_datagram_raises_its_events(#[values(Waiting::Blocking, Waiting::NonBlocki
 fn events_announce_every_completion(#[case] waiting: Waiting, #[case] cqs: Cqs) {
     run_every_transport(Plan { waiting, cqs, depth: 4, ..Plan::of_sizes(&[32]) }, scaled(8, 2), short());
 }
+
+/// With one request in flight, no later completion can make up for an event that is missing, and none is.
+#[conformance(required)]
+fn every_lone_completion_raises_an_event() {
+    let plan = Plan { waiting: Waiting::Blocking, cqs: Cqs::Split, in_flight: 1, ..Plan::of_sizes(&[32]) };
+    run_every_transport(plan, 1, short() / 2);
+}

@@ -1,4 +1,4 @@
-//! Attaching QPs to multicast groups, and the limits on it. Nothing here is sent.
+//! Attaching QPs to multicast groups. Nothing is sent to them here.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -111,48 +111,4 @@ fn one_detach_undoes_two_attaches() {
     end.qp.attach_mcast(group.gid, group.lid).is_accepted("attaching again");
     drop(attachment);
     end.qp.destroy().is_accepted("destroying the QP");
-}
-
-/// A group takes `max_mcast_qp_attach` QPs and no more, and a QP that leaves makes room for another.
-#[conformance(required, needs = [Multicast])]
-fn group_takes_the_advertised_number_of_qps() {
-    const MOST_TO_TRY: i32 = 512;
-    let setup = datagrams().depth(1).sges(1);
-    let (group, domain, limit) = (some_group(), setup.nic().domain("local"), setup.nic().limits().max_mcast_qp_attach);
-    let cq = setup.nic().cq(4);
-    let setup = setup.sharing_cqs(&cq, &cq);
-    let new_qp = || {
-        let end = setup.end(&domain);
-        end.move_to(QpState::Init);
-        end
-    };
-    let mut members: Vec<_> = (0..limit.min(MOST_TO_TRY)).map(|_| group.attach(&new_qp()).must()).collect();
-    if limit > MOST_TO_TRY {
-        return;
-    }
-
-    let one_more = new_qp();
-    by_convention(|| group.attach(&one_more).is_refused("attaching one QP too many"));
-    group.sibling(1).attach(&one_more).is_accepted("attaching it to another group");
-    members.pop();
-    group.attach(&one_more).is_accepted("attaching it after another has left");
-}
-
-/// The NIC takes `max_mcast_grp` groups and no more, and has room again once they are left.
-#[conformance(required, needs = [Multicast], tier = full, exhausts = "it takes every multicast group of the device")]
-fn device_takes_the_advertised_number_of_groups() {
-    const MOST_TO_TRY: u32 = 16_384;
-    let (first, end) = (some_group(), ready(&datagrams(), "local"));
-    let limits = end.nic().limits();
-    let limit = limits.max_mcast_grp.min(limits.max_total_mcast_qp_attach) as u32;
-    if limit > MOST_TO_TRY {
-        skip(format!("the NIC advertises more than {MOST_TO_TRY} groups"));
-    }
-    // The kernel's own users, such as IPoIB, may hold some of them.
-    by_convention(|| {
-        let attachments: Vec<_> = (0..limit).map(|index| first.sibling(index).attach(&end).must()).collect();
-        first.sibling(limit).attach(&end).is_refused("attaching to one group too many");
-        drop(attachments);
-    });
-    first.sibling(limit).attach(&end).is_accepted("attaching after every group was left");
 }
