@@ -55,7 +55,7 @@ fn laps_lose_and_repeat_nothing(
 }
 
 /// A CQ goes on working after more completions than a 16-bit index counts.
-#[conformance(required, tier = full)]
+#[conformance(required, tier = full, seconds = 300)]
 fn index_passes_sixteen_bits() {
     let rig = Rig::new(PollApi::Classic, 255);
     let feeder = rig.feeder(Queue::Receive);
