@@ -39,6 +39,13 @@ fn the_heading_overrides_the_trait() {
 }
 
 #[test]
+fn a_software_device_keeps_its_pace_under_another_profile() {
+    let generic_on = |vendor| Profile::open("generic").unwrap().paced_for(DeviceIds { vendor, part: 0 });
+    assert!(generic_on(0xff_ffff).is_software());
+    assert!(!generic_on(0x1234).is_software());
+}
+
+#[test]
 fn a_deviation_explains_its_symptoms_and_nothing_else() {
     let (profile, versions) = (sample(), on("6.1.0-40-amd64", "44.0"));
     let case = profile.for_case("mw::access_outside::read", &versions);

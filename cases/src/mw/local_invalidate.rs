@@ -155,7 +155,7 @@ fn invalidation_from_another_qp_fails(rc: Pair) {
 }
 
 /// LOCAL_INV of a window that is not bound completes, with or without an error, and the NIC goes on working.
-#[conformance(required)]
+#[conformance(required, kills_kernel = "SoftRoCE is known to oops on it")]
 fn invalidating_an_unbound_window_is_survived(rc: Pair) {
     let window = rc.remote.domain.window(TYPE);
     rc.remote.post(local_inv(window.key())).fails_with_one_of(&[Success, MwBindErr, LocProtErr, LocQpOpErr]);

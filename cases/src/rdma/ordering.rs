@@ -96,6 +96,28 @@ fn fence_waits_for_an_atomic(#[values(Classic, Wr)] api: PostApi) {
     Pieces::from(&target).holds_within(wait::floor(), chain[1].payload());
 }
 
+/// A fenced WRITE is not sent for as long as the READ or atomic ahead of it is unanswered.
+#[conformance(required)]
+fn fence_holds_while_a_fetch_is_unanswered(
+    #[values(Op::Read, Op::FetchAdd)] op: Op,
+    #[values(Classic, Wr)] api: PostApi,
+) {
+    // The responder carries requests out, and answers to a QP of ours that is not listening.
+    let setup = Setup::of(Rc).posting(api).link(|attr| attr.timeout = 0);
+    let (rc, deaf) = (setup.unconnected(), setup.end(&setup.nic().domain("deaf")));
+    rc.remote.link(|attr| attr.dest_qp_num = deaf.qp_num());
+    rc.remote.bring_to(QpState::Rts);
+    rc.local.bring_to(QpState::Rts);
+
+    let (result, word) = rc.buffers(op, 8);
+    word.may_change();
+    let fenced = rc.transfer(Op::Write, 8).with(Request::fenced);
+    let chain = Transfer::post_all([rc.transfer(Op::Write, 8), rc.transfer_between(op, result, word), fenced]);
+    step("ahead", || chain[0].sent.took_effect());
+    chain[2].sent.stays_pending();
+    chain[2].changed_nothing();
+}
+
 /// A fenced WRITE does not overwrite what the READ ahead of it has yet to fetch.
 #[conformance(required)]
 fn fence_protects_what_a_read_fetches(rc: Pair) {

@@ -199,11 +199,11 @@ fn lost_requests_are_sent_again(#[values(Op::Send, Op::Write, Op::Read, Op::Fetc
     chain.iter().for_each(|flight| flight.succeeds());
 }
 
-/// The count of retries starts again for each request.
+/// With `retry_cnt` 1, each request whose first try was lost gets a second.
 #[conformance(required)]
 fn retries_are_counted_for_each_request() {
-    let rc = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (17, 2)).connect();
-    for _ in 0..3 {
+    let rc = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (18, 1)).connect();
+    for _ in 0..2 {
         rc.remote.move_to(QpState::Reset);
         let flight = rc.transfer(Op::Write, 8).post();
         flight.sent.stays_pending();

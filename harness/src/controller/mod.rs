@@ -160,7 +160,7 @@ impl<'a> Controller<'a> {
     fn setting(&mut self, site: &Site) -> Result<Setting, Error> {
         let options = self.options;
         let profile = match self.named_profile.take() {
-            Some(profile) => profile,
+            Some(profile) => profile.paced_for(site.target.ids),
             None => {
                 let profile = Profile::choose(&options.device, site.target.ids)?;
                 check_profile(&profile)?;

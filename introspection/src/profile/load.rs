@@ -18,7 +18,19 @@ const MAIN_FILE: &str = "profile.toml";
 impl Profile {
     /// The profile that `--profile` names, or else the built-in one for a device with these ids.
     pub fn choose(flags: &DeviceFlags, ids: DeviceIds) -> Result<Self, ProfileError> {
-        flags.wanted_profile().map_or_else(|| Self::of_nic(nics::identify(ids)), Self::open)
+        flags
+            .wanted_profile()
+            .map_or_else(|| Self::of_nic(nics::identify(ids)), |it| Ok(Self::open(it)?.paced_for(ids)))
+    }
+
+    /// Keeps a software device's small workloads and long deadlines, whichever profile judges it.
+    pub fn paced_for(mut self, ids: DeviceIds) -> Self {
+        let device = nics::identify(ids);
+        if device.is_software() && !self.software {
+            self.software = true;
+            self.deadline_floor = self.deadline_floor.max(device.deadline_floor());
+        }
+        self
     }
 
     /// The built-in profile of this name, or else the file or folder at this path.
