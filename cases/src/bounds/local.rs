@@ -6,7 +6,7 @@ use super::stray::*;
 use crate::access::refusal::*;
 
 fn all_misses(end: &End, size: usize) -> impl Iterator<Item = (&'static str, Stray)> + use<> {
-    close_misses(&end.domain, Op::Send, size).chain(far_misses(&end.domain, size))
+    close_misses(&end.domain, size).chain(far_misses(&end.domain, size))
 }
 
 /// A SEND or WRITE whose source leaves its region, by one byte or by far, fails with LOC_PROT_ERR.

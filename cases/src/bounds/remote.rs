@@ -31,7 +31,7 @@ fn one_byte_outside_is_refused(
     let (near, far) = pair.buffers(op, SMALL);
     pair.transfer_between(op, &near, &far).succeeds();
 
-    let misses = close_misses(&pair.remote.domain, op, near.size());
+    let misses = close_misses(&pair.remote.domain, near.size());
     for_each_fault(&pair, misses, |miss| responder_refuses(&pair, op, &near, &miss.access));
 }
 

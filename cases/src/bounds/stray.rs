@@ -35,11 +35,13 @@ impl Stray {
     }
 }
 
-/// Accesses that miss their region by one byte.
-pub fn near_misses(domain: &Domain, size: usize) -> [(&'static str, Stray); 2] {
+/// Accesses that miss their region by one byte. It is larger than they are, so that their size is no excuse.
+fn near_misses(domain: &Domain, size: usize) -> [(&'static str, Stray); 2] {
+    const SPARE: usize = 8;
+    let part = |whole: Stray, offset| Stray { access: whole.access.slice(offset, size), ..whole };
     [
-        ("one byte before the start", Stray::first_byte_outside(domain, size, Layout::Plain)),
-        ("one byte past the end", Stray::last_byte_outside(domain, size, Layout::Plain)),
+        ("one byte before the start", part(Stray::first_byte_outside(domain, size + SPARE, Layout::Plain), 0)),
+        ("one byte past the end", part(Stray::last_byte_outside(domain, size + SPARE, Layout::Plain), SPARE)),
     ]
 }
 
@@ -54,17 +56,8 @@ pub fn far_misses(domain: &Domain, size: usize) -> [(&'static str, Stray); 4] {
     ]
 }
 
-/// Accesses of the region's own size, moved by `step` bytes either way.
-pub fn slides(domain: &Domain, size: usize, step: usize) -> [(&'static str, Stray); 2] {
-    let slid = |by: isize| {
-        let inside = domain.buffer(size);
-        Stray { access: inside.shifted(by), inside }
-    };
-    [("slid down", slid(-(step as isize))), ("slid up", slid(step as isize))]
-}
-
-/// Every miss of up to a word, for `op`.
-pub fn close_misses(domain: &Domain, op: Op, size: usize) -> impl Iterator<Item = (&'static str, Stray)> + use<> {
-    let alignment = op.size(1);
-    near_misses(domain, size).into_iter().chain(slides(domain, size, alignment))
+/// Accesses that miss by one byte: at either end, and by being longer than the whole region.
+pub fn close_misses(domain: &Domain, size: usize) -> impl Iterator<Item = (&'static str, Stray)> + use<> {
+    let longer = ("one byte longer than the region", Stray::last_byte_outside(domain, size, Layout::Plain));
+    near_misses(domain, size).into_iter().chain([longer])
 }
