@@ -34,6 +34,8 @@ pub fn running_case() -> Option<String> {
 
 pub fn serve() -> io::Result<()> {
     prctl::set_pdeathsig(Signal::SIGKILL)?;
+    // An oops names the process, which would otherwise be "exe".
+    prctl::set_name(c"verbcheck")?;
     let socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
     let mut inbox = Inbox::new(socket.try_clone()?);
