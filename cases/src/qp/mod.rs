@@ -17,3 +17,4 @@ mod send_error;
 mod sizes;
 pub(crate) mod support;
 mod transitions;
+mod truncated;
