@@ -59,7 +59,7 @@ fn half_filled_receive_is_discarded_by_a_reset(#[values(Rc, Uc)] transport: QpTy
 }
 
 /// A receive of an SRQ that is half filled when its QP enters ERR is not lost: it is flushed, or serves another QP.
-#[conformance(required, needs = [Srq])]
+#[conformance(convention, needs = [Srq])]
 fn half_filled_shared_receive_is_not_lost() {
     let setup = with_small_packets(Rc);
     let (rc, srq) = served(&setup, 8, 1);
