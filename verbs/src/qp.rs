@@ -88,9 +88,14 @@ in_pd!(Qp);
 
 impl Pd {
     pub fn create_qp(&self, init: &QpInit) -> Result<Qp> {
-        let mut attr = init.raw();
-        // SAFETY: the PD and the queues in `attr` are alive.
-        let raw = error::pointer("ibv_create_qp", || unsafe { sys::ibv_create_qp(self.owned.raw(), &mut attr) })?;
+        // Old versions of libibverbs read the padding at the end of `ibv_qp_init_attr` as the extended struct's
+        // `comp_mask`, so that struct is passed, in which those bytes are zero.
+        let sys::ibv_qp_init_attr { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all } = init.raw();
+        let mut attr =
+            sys::ibv_qp_init_attr_ex { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all, ..zeroed() };
+        // SAFETY: the PD and the queues in `attr` are alive, and the extended struct begins with the classic one.
+        let create = || unsafe { sys::ibv_create_qp(self.owned.raw(), (&raw mut attr).cast()) };
+        let raw = error::pointer("ibv_create_qp", create)?;
         Ok(self.adopt_qp(raw, init, attr.cap, SendOps::empty()))
     }
 
