@@ -61,6 +61,11 @@ impl QpInit {
             sq_sig_all: self.sq_sig_all.into(),
         }
     }
+
+    fn raw_ex(&self) -> sys::ibv_qp_init_attr_ex {
+        let sys::ibv_qp_init_attr { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all } = self.raw();
+        sys::ibv_qp_init_attr_ex { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all, ..zeroed() }
+    }
 }
 
 /// What `ibv_query_qp` returns.
@@ -90,9 +95,7 @@ impl Pd {
     pub fn create_qp(&self, init: &QpInit) -> Result<Qp> {
         // Old versions of libibverbs read the padding at the end of `ibv_qp_init_attr` as the extended struct's
         // `comp_mask`, so that struct is passed, in which those bytes are zero.
-        let sys::ibv_qp_init_attr { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all } = init.raw();
-        let mut attr =
-            sys::ibv_qp_init_attr_ex { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all, ..zeroed() };
+        let mut attr = init.raw_ex();
         // SAFETY: the PD and the queues in `attr` are alive, and the extended struct begins with the classic one.
         let create = || unsafe { sys::ibv_create_qp(self.owned.raw(), (&raw mut attr).cast()) };
         let raw = error::pointer("ibv_create_qp", create)?;
@@ -102,9 +105,7 @@ impl Pd {
     /// A QP that may also post `send_ops` through `ibv_wr_*`.
     pub fn create_qp_ex(&self, init: &QpInit, send_ops: SendOps) -> Result<Qp> {
         use sys::ibv_qp_init_attr_mask as Mask;
-        let sys::ibv_qp_init_attr { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all } = init.raw();
-        let mut attr =
-            sys::ibv_qp_init_attr_ex { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all, ..zeroed() };
+        let mut attr = init.raw_ex();
         (attr.pd, attr.comp_mask) = (self.owned.raw(), Mask::IBV_QP_INIT_ATTR_PD.0);
         if !send_ops.is_empty() {
             attr.comp_mask |= Mask::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS.0;
