@@ -28,7 +28,7 @@ fn operation_needs_its_right_on_the_responder(
     let (setup, op) = (flow.setup(), flow.op());
     responder_with(&setup, op.right()).transfer(op, SMALL).succeeds();
 
-    let pair = responder_with(&setup, Access::REMOTE - op.right());
+    let pair = responder_with(&setup, Link::rights() - op.right());
     responder_answers(&pair, pair.transfer(op, SMALL), NOT_ENABLED);
 }
 

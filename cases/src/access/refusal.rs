@@ -4,7 +4,9 @@
 
 use fixtures::prelude::*;
 
-/// A message that fits one packet at every MTU.
+/// A message that fits one packet at every MTU, and no CQE.
+///
+/// mlx5 delivers up to 64 bytes inside the CQE, and its provider copies them to the SGE's address whatever the lkey.
 pub const SMALL: usize = 200;
 
 /// Skips the case unless the NIC can do `op` through this kind of key.

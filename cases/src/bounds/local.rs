@@ -37,7 +37,10 @@ fn receive_outside_is_a_protection_error(#[values(Rc, Uc, Ud)] qp: QpType) {
     let (source, into) = pair.buffers(Op::Send, SMALL);
     pair.transfer_between(Op::Send, &source, &into).succeeds();
 
-    let misses = all_misses(&pair.remote, into.size());
+    // A datagram without a GRH need not touch the first 40 bytes, so it stays inside a region that starts among them.
+    let skips_the_front = qp == Ud && !target().address.is_global;
+    let misses = all_misses(&pair.remote, into.size())
+        .filter(|(_, miss)| !skips_the_front || miss.access.addr().wrapping_add(1) != miss.inside.addr());
     for_each_fault(&pair, misses, |miss| receiver_refuses(&pair, &source, miss.partly_stored()));
 }
 

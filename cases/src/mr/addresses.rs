@@ -111,11 +111,12 @@ fn overlapping_regions_keep_their_own_rights(rc: Pair) {
 #[case::across_4_gib((1 << 32) - page_size() as u64, 0)]
 #[case::top_bit_set(1 << 63, 72)]
 fn iova_is_the_base_of_a_region(rc: Pair, #[case] base: u64, #[case] page_offset: usize) {
-    let memory = rc.remote.domain.unregistered(2 * page_size() + 16, Layout::PageOffset(page_offset));
+    // No shorter tail: mlx5's provider would copy it out of the CQE, and take the iova for a pointer.
+    let memory = rc.remote.domain.unregistered(2 * page_size() + SMALL, Layout::PageOffset(page_offset));
     let region = registered_at(&rc, &memory, base + page_offset as u64);
     expect("mr->addr", region.mr().addr()).is_same_as(memory.addr());
     step("whole", || serves_every_role(&rc, &region));
-    step("last bytes", || serves_every_role(&rc, &region.slice(2 * page_size(), 16)));
+    step("last bytes", || serves_every_role(&rc, &region.slice(2 * page_size(), SMALL)));
     takes_atomics(&rc, &region.slice(page_size() + 8, 8));
 }
 

@@ -18,7 +18,7 @@ pub(super) fn reads_back(end: &End, mask: QpMask) {
             QpMask::ACCESS_FLAGS => {
                 // mlx4 and mlx5 show READs and atomics as allowed only once the QP has resources for them.
                 let has_resources = end.transport == Rc && set.qp_state != QpState::Init;
-                let supported = if has_resources { rights_of_rc() } else { Access::REMOTE_WRITE };
+                let supported = if has_resources { Link::rights() } else { Access::REMOTE_WRITE };
                 expect("qp_access_flags", got.qp_access_flags & supported).is(set.qp_access_flags & supported)
             }
             QpMask::AV => path_reads_back(&set, &got),
@@ -37,10 +37,6 @@ pub(super) fn reads_back(end: &End, mask: QpMask) {
             other => unreachable!("no case sets {other}"),
         };
     }
-}
-
-fn rights_of_rc() -> Access {
-    if has(Feature::Atomics) { Access::REMOTE } else { Access::REMOTE - Access::REMOTE_ATOMIC }
 }
 
 /// NICs keep the logarithm of a READ depth, so it may come back rounded up to a power of two.
@@ -98,7 +94,7 @@ impl Values {
             }
             Self::Highest => {
                 let keys = (0x7fff_ffff, PSN_MASK, PSN_MASK);
-                (Access::REMOTE, target().mtu, keys, (31, 31, 7, 7), (initiator, responder), (0xf_ffff, 0xfc))
+                (Link::rights(), target().mtu, keys, (31, 31, 7, 7), (initiator, responder), (0xf_ffff, 0xfc))
             }
         };
         (attr.qp_access_flags, attr.path_mtu) = (rights, mtu.min(target().mtu));

@@ -14,7 +14,7 @@ fn access_flags_change_in_rts(#[values(Op::Write, Op::Read, Op::FetchAdd)] op: O
     change(&rc.remote, QpMask::ACCESS_FLAGS, |attr| attr.qp_access_flags = op.right());
     rc.transfer(op, 64).succeeds();
 
-    change(&rc.remote, QpMask::ACCESS_FLAGS, |attr| attr.qp_access_flags = Access::REMOTE - op.right());
+    change(&rc.remote, QpMask::ACCESS_FLAGS, |attr| attr.qp_access_flags = Link::rights() - op.right());
     let flight = rc.transfer(op, 64).post();
     flight.sent.fails_with_one_of(&[RemInvReqErr, RemAccessErr]);
     flight.changed_nothing();

@@ -106,24 +106,19 @@ fn inline_size_is_refused_or_granted(nic: Nic) {
 /// Both queues take as many requests as were granted, all at once.
 #[conformance(required)]
 fn granted_depth_is_usable(#[values(Rc, Uc, Ud)] transport: QpType, #[values(1, 7, 8)] depth: u32) {
-    let pair = Setup::of(transport).depth(depth).unconnected();
-    let (sends, receives) = (pair.local.caps().max_send_wr as usize, pair.remote.caps().max_recv_wr as usize);
-    let pair = Pair::connect(pair.local, pair.remote);
-    let places = slots(&pair.remote, receives);
-    let mut receives = pair.remote.recv_all(&places).into_iter();
-    receives.as_slice().iter().for_each(|receive| receive.is_accepted());
+    let setup = Setup::of(transport).depth(depth);
+    let (local, remote) = (setup.nic().domain("local"), setup.nic().domain("remote"));
+    let (sender, receiver) = (setup.end(&local), setup.end(&remote));
+    let (sends, receives) = (sender.caps().max_send_wr, receiver.caps().max_recv_wr);
 
-    // One queue may be deeper than the other: the shallower one is filled again.
-    let sources = slots(&pair.local, sends.max(places.len()));
-    for chain in sources.chunks(sends) {
-        if receives.len() < chain.len() {
-            let more = pair.remote.recv_all(slots(&pair.remote, chain.len() - receives.len()));
-            receives = receives.chain(more).collect::<Vec<_>>().into_iter();
-        }
-        let sent = pair.local.post_all(chain.iter().map(|source| send(source.resized(24))));
-        for (sent, receive) in sent.iter().zip(receives.by_ref()) {
-            sent.completes();
-            receive.gets(sent);
+    // One queue may be rounded up much further than the other, so each gets a peer as deep as itself.
+    let peer = |domain, count| setup.clone().depth(count).end(domain);
+    for (pair, count) in [
+        (Pair::connect(sender, peer(&remote, sends)), sends),
+        (Pair::connect(peer(&local, receives), receiver), receives),
+    ] {
+        for flight in Transfer::post_all(transfers(&pair, Op::Send, 24, count as usize)) {
+            flight.succeeds();
         }
     }
 }
@@ -160,7 +155,9 @@ fn most_sges_are_granted(nic: Nic, #[values(Cap::SendSge, Cap::RecvSge)] cap: Ca
 }
 
 /// A QP can have the device's `max_qp_wr` in either queue.
-#[conformance(required, replaces = "QpTest.MaxQpWr", tier = full, exhausts = "it pins the largest queue there is")]
+///
+/// ibv_query_device(3) calls that an upper limit, and mlx5 on Linux 6.1 counts it in blocks smaller than a request.
+#[conformance(convention, replaces = "QpTest.MaxQpWr", tier = full, exhausts = "it pins the largest queue there is")]
 fn deepest_queue_is_granted(nic: Nic, #[values(Cap::SendWr, Cap::RecvWr)] cap: Cap) {
     let asked = cap.at(cap.limit(&nic));
     covers("granted", create(&nic, asked).must().granted(), asked);

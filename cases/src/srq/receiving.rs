@@ -3,6 +3,7 @@
 use fixtures::prelude::*;
 
 use super::support::*;
+use crate::access::refusal::SMALL;
 use crate::qp::support::delivers;
 
 /// A message takes a receive of the SRQ, and completes on the receiving QP's CQ with every field right.
@@ -98,10 +99,10 @@ fn bad_receive_fails_only_its_taker() {
     let setup = Setup::of(Rc);
     let (victim, srq) = served(&setup, 8, 1);
     let other = another_pair(&setup, &victim.remote.domain, &srq);
-    let bad = victim.remote.recv(victim.remote.buffer(64).with_wrong_key());
+    let bad = victim.remote.recv(victim.remote.buffer(SMALL).with_wrong_key());
     let good = other.remote.recv(other.remote.buffer(64));
 
-    victim.local.post(send(victim.local.buffer(24))).fails_with(RemOpErr);
+    victim.local.post(send(victim.local.buffer(SMALL))).fails_with(RemOpErr);
     // Its status is the claim of another case.
     bad.may_end_any_way();
     victim.remote.is_in(QpState::Error);

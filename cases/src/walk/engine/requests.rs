@@ -1,6 +1,6 @@
 //! Turns a program's requests into work requests, and posts them.
 
-use fixtures::QKEY;
+use fixtures::{QKEY, scaled};
 use model::{Api, Key, Name, Op, Piece, Request, Rights, Span, Target};
 use verbs::{BindInfo, MwType, RecvWr, Remote, Result, SendFlags, SendOp, SendWr, Sge, UdAddress, next_rkey};
 
@@ -26,9 +26,22 @@ impl Objects<'_> {
         pieces.iter().map(sge).collect()
     }
 
+    /// On hardware, a list that the NIC stores into leaves out its empty pieces, unless it has no others. That they are
+    /// passed over is a convention: mlx4, and mlx5 on an SRQ, hand the NIC a length of 0, which they avoid elsewhere.
+    fn scatter_list(&self, pieces: &[Piece]) -> Vec<Sge> {
+        let mut sges = self.sges(pieces);
+        if scaled(true, false) && sges.iter().any(|sge| sge.length > 0) {
+            sges.retain(|sge| sge.length > 0);
+        }
+        sges
+    }
+
     pub fn receive(&self, qp: Name, chain: &[Vec<Piece>], wr_ids: &[u64]) -> Result<()> {
-        let chain: Vec<_> =
-            chain.iter().zip(wr_ids).map(|(pieces, &wr_id)| RecvWr { wr_id, sges: self.sges(pieces) }).collect();
+        let chain: Vec<_> = chain
+            .iter()
+            .zip(wr_ids)
+            .map(|(pieces, &wr_id)| RecvWr { wr_id, sges: self.scatter_list(pieces) })
+            .collect();
         let Endpoint { qp, srq, .. } = &self.endpoints[&qp];
         Ok(srq.as_ref().map_or_else(|| qp.post_recv(&chain), |srq| srq.post_recv(&chain))?)
     }
@@ -58,7 +71,8 @@ impl Objects<'_> {
             Op::CompareSwap { at, compare, swap, .. } => SendOp::CompareSwap { at: remote(at), compare, swap },
             Op::AtomicWrite { to, value } => SendOp::AtomicWrite { to: remote(to), value: value.to_ne_bytes() },
         };
-        let mut wr = SendWr::new(wr_id, op, self.sges(&request.pieces));
+        let sges = if request.op.fetches() { self.scatter_list(&request.pieces) } else { self.sges(&request.pieces) };
+        let mut wr = SendWr::new(wr_id, op, sges);
         wr.flags.set(SendFlags::SIGNALED, request.signalled);
         wr.flags.set(SendFlags::INLINE, request.inline);
         wr.flags.set(SendFlags::FENCE, request.fenced);
