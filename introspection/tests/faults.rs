@@ -41,3 +41,18 @@ fn text_from_the_profile_stays_text() {
         assert!(page.contains(escaped), "{escaped}\nis not in\n{page}");
     }
 }
+
+#[test]
+fn further_symptoms_are_listed_under_their_fault() {
+    let entry = |id: &str, more: &str| {
+        format!(
+            "[[deviation]]\nid = '{id}'\ntitle = '{id}'\nwhy = '-'\ncases = ['{id}::*']\nkernel_error = 'f'\n{more}\n"
+        )
+    };
+    let parse = |link| {
+        Profile::parse("a.toml", &format!("format = 1\nname = 'a'\n{}{}", entry("first", ""), entry("second", link)))
+    };
+    let page = parse("same_fault_as = 'first'").unwrap().faults_page();
+    assert!(page.contains("- Cases: `first::*`, `second::*`") && !page.contains("## 2."), "{page}");
+    assert!(parse("same_fault_as = 'frist'").unwrap_err().to_string().contains("`first`"));
+}

@@ -16,6 +16,9 @@ pub struct Deviation {
     pub title: String,
     /// What the source demands, and where the driver goes wrong.
     pub why: String,
+    /// The id of the entry whose fault this one pins further symptoms of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub same_fault_as: Option<String>,
     /// Recorded from a run, and not yet looked into.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub untriaged: bool,

@@ -21,7 +21,8 @@ impl Display for Page<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self(profile) = self;
         let files = || profile.layers.iter().map(|layer| &layer.0);
-        let faults: Vec<_> = files().flat_map(|file| file.deviations.iter().map(move |it| (it, file))).collect();
+        let mut faults: Vec<_> = files().flat_map(|file| file.deviations.iter().map(move |it| (it, file))).collect();
+        faults.retain(|(fault, _)| fault.same_fault_as.is_none());
         let in_guest = files().any(|file| file.name.as_deref() == Some(GUEST_PROFILE));
 
         writeln!(f, "# Known faults of {}\n", text(profile.name()))?;
@@ -60,7 +61,9 @@ fn write_fault(
     writeln!(f, "\n<a id=\"fault-{number}\"></a>\n\n## {number}. {}\n\n{}\n", text(&fault.title), text(&fault.why))?;
     writeln!(f, "- Profile entry: {}{}", code(&fault.id), if fault.untriaged { ", not yet triaged" } else { "" })?;
     writeln!(f, "- Linux: {}; rdma-core: {}", listed(kernels), listed(libraries))?;
-    writeln!(f, "- Cases: {}", fault.cases.iter().map(|case| code(case.as_str())).collect::<Vec<_>>().join(", "))?;
+    let further = file.deviations.iter().filter(|other| other.same_fault_as.as_ref() == Some(&fault.id));
+    let cases = fault.cases.iter().chain(further.flat_map(|other| &other.cases));
+    writeln!(f, "- Cases: {}", cases.map(|case| code(case.as_str())).collect::<Vec<_>>().join(", "))?;
     if let Some(function) = &fault.kernel_error {
         writeln!(f, "- **The kernel logs an error in {}.** The machine may not survive it.", code(function))?;
     }
