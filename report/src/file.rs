@@ -27,6 +27,8 @@ pub enum Error {
     Newer { path: PathBuf, format: u64 },
     #[error("{path} is not what `verbcheck run --report` writes: {cause}")]
     Malformed { path: PathBuf, cause: String },
+    #[error("{path} is not what `verbcheck bench` writes: {cause}")]
+    NoBench { path: PathBuf, cause: String },
     #[error("there is no {path} to resume from; give `--report` the folder of the unfinished run, or drop `--resume`")]
     NoJournal { path: PathBuf },
 }

@@ -1,5 +1,6 @@
 //! Result formats, their rendering, and the comparison of two runs.
 
+pub mod bench;
 mod case;
 pub mod diff;
 mod environment;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use harness::Status;
-use report::Report;
+use report::{Report, bench};
 
-/// Show what regressed and what was fixed between two runs
+/// Show what regressed and what was fixed between two runs of the suite, or of the benches
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 nothing regressed, 1 something did, 2 the reports could not be compared.")]
 pub struct Diff {
@@ -23,9 +23,20 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self) -> anyhow::Result<Status> {
+        if [&self.old, &self.new].into_iter().any(|path| bench::Report::is_at(path)) {
+            return self.compare_benches();
+        }
         let (old, new) = (Report::load(&self.old)?, Report::load(&self.new)?);
         let diff = report::diff::Diff::between(&old, &new);
         ensure!(diff.compared > 0, "the reports have no case in common; make both with the same filters");
+        if self.json { super::print_json(&diff) } else { super::print(&diff) }?;
+        Ok(if diff.has_regressed() { Status::Misbehaved } else { Status::AsExpected })
+    }
+
+    fn compare_benches(self) -> anyhow::Result<Status> {
+        let (old, new) = (bench::Report::load(&self.old)?, bench::Report::load(&self.new)?);
+        let diff = bench::diff::Diff::between(&old, &new);
+        ensure!(diff.compared > 0, "the reports have no bench in common; make both with the same flags");
         if self.json { super::print_json(&diff) } else { super::print(&diff) }?;
         Ok(if diff.has_regressed() { Status::Misbehaved } else { Status::AsExpected })
     }

@@ -1,5 +1,7 @@
 //! The subcommands, one to a file. An error from any of them is printed and gives exit status 2.
 
+mod bench;
+mod counters;
 mod diff;
 mod doctor;
 mod html;
@@ -20,6 +22,8 @@ pub enum Command {
     Doctor(doctor::Doctor),
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
+    Bench(Box<::bench::loopback::Options>),
+    Counters(counters::Counters),
     Diff(diff::Diff),
     Html(html::Html),
     Completions(manual::Completions),
@@ -33,6 +37,8 @@ impl Command {
             Self::List(command) => command.run(),
             Self::Doctor(command) => command.run(),
             Self::Profile(command) => command.run(),
+            Self::Bench(options) => bench::run(&options),
+            Self::Counters(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Html(command) => command.run(),
             Self::Completions(command) => command.run(),

@@ -1,6 +1,7 @@
 //! The suite as people start it on a lab machine, for which a guest stands in. Run with `cargo test --test acceptance`.
 
 mod bad_input;
+mod bench;
 mod commands;
 mod lab;
 mod new_nic;

@@ -1,5 +1,6 @@
 //! The `verbcheck` command as a user meets it. Run with `cargo test --test cli`.
 
+mod bench;
 mod catalogue;
 mod list;
 mod manual;

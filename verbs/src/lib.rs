@@ -7,6 +7,7 @@
 
 mod ah;
 mod attributes;
+mod burst;
 mod calls;
 mod channel;
 mod cm;
@@ -36,6 +37,7 @@ mod srq;
 
 pub use ah::{Ah, AhAttr, GRH_BYTES, GlobalRoute};
 pub use attributes::{DeviceAttr, Gid, GidEntry, PortAttr};
+pub use burst::{Polled, Poller, RecvChain, SendChain};
 pub use calls::take_called;
 pub use channel::{Channel, CqEvent};
 pub use cm::{CmChannel, CmId, CmOption, ConnParam};

@@ -63,7 +63,7 @@ impl Memory {
     }
 
     #[track_caller]
-    fn at(&self, offset: usize, length: usize) -> *mut u8 {
+    pub(crate) fn at(&self, offset: usize, length: usize) -> *mut u8 {
         assert!(
             offset <= self.size() && length <= self.size() - offset,
             "{length} bytes at {offset} are out of bounds"

@@ -84,7 +84,7 @@ fn post_chain<W>(
     })
 }
 
-fn raw_send(wr: &SendWr, list: &mut [sys::ibv_sge]) -> sys::ibv_send_wr {
+pub(crate) fn raw_send(wr: &SendWr, list: &mut [sys::ibv_sge]) -> sys::ibv_send_wr {
     let mut raw = sys::ibv_send_wr {
         wr_id: wr.wr_id,
         sg_list: first_or_null(list),

@@ -4,10 +4,12 @@ mod coverage;
 mod dist;
 mod faults;
 mod in_guest;
+mod instructions;
 mod portability;
 mod process;
 mod setup;
 mod suite;
+mod versus;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -46,6 +48,10 @@ enum Task {
     Dist,
     /// Check that the project compiles with an old and a new libclang, and for aarch64
     Portability,
+    /// Run the benches and perftest in turns in one guest, and compare their figures
+    VersusPerftest(versus::Args),
+    /// Count the instructions that the bench engine spends on each request
+    Instructions,
 }
 
 impl Task {
@@ -59,6 +65,8 @@ impl Task {
             Self::Coverage { report } => coverage::write_page(&report)?,
             Self::Dist => dist::build()?,
             Self::Portability => portability::check()?,
+            Self::VersusPerftest(args) => return versus::run(args),
+            Self::Instructions => return instructions::count(),
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -22,6 +22,10 @@ pub enum Purpose {
     Dist,
     /// Compiling with other toolchains
     Portability,
+    /// Comparing the benches with perftest
+    Perftest,
+    /// Counting instructions
+    Callgrind,
 }
 
 pub fn ensure(purpose: Purpose) -> Result<()> {

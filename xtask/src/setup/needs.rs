@@ -69,6 +69,10 @@ const PORTABILITY: &[Need] = &[
     need("libc6-dev-arm64-cross", "C headers for aarch64", Sign::File(&["/usr/aarch64-linux-gnu/include/stdint.h"])),
 ];
 
+const PERFTEST: &[Need] = &[need("perftest", "perftest", Sign::Program("ib_write_bw"))];
+
+const CALLGRIND: &[Need] = &[need("valgrind", "Valgrind", Sign::Program("valgrind"))];
+
 pub fn of(purpose: Purpose) -> Vec<Need> {
     match purpose {
         Purpose::Build => BUILD.to_vec(),
@@ -76,6 +80,8 @@ pub fn of(purpose: Purpose) -> Vec<Need> {
         Purpose::Test => [BUILD, GUEST, TEST].concat(),
         Purpose::Dist => [BUILD, DIST].concat(),
         Purpose::Portability => [BUILD, PORTABILITY].concat(),
+        Purpose::Perftest => [BUILD, GUEST, PERFTEST].concat(),
+        Purpose::Callgrind => [BUILD, CALLGRIND].concat(),
     }
 }
 

@@ -1,0 +1,189 @@
+//! A port's traffic and error counters, and how they moved between two readings.
+
+pub mod monitor;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use crate::link::Link;
+use crate::sysfs::{names, text};
+use crate::{Change, Port};
+
+/// The error counters of the InfiniBand port, and how many bits each has.
+const PORT_ERRORS: [(&str, u32); 12] = [
+    ("VL15_dropped", 16),
+    ("excessive_buffer_overrun_errors", 4),
+    ("link_downed", 8),
+    ("link_error_recovery", 8),
+    ("local_link_integrity_errors", 4),
+    ("port_rcv_constraint_errors", 8),
+    ("port_rcv_errors", 16),
+    ("port_rcv_remote_physical_errors", 16),
+    ("port_rcv_switch_relay_errors", 16),
+    ("port_xmit_constraint_errors", 8),
+    ("port_xmit_discards", 16),
+    ("symbol_error", 16),
+];
+const NET_ERRORS: [&str; 4] = ["rx_dropped", "rx_errors", "tx_dropped", "tx_errors"];
+/// Each driver names its own `hw_counters`. One that counts errors or retries has one of these in its name.
+const TROUBLE_WORDS: [&str; 11] =
+    ["err", "retry", "retrans", "drop", "discard", "out_of_", "duplicate", "nak", "timeout", "exceed", "downed"];
+
+/// Drivers cache counters for 10 ms, so a change may cover that much more time than lay between the readings.
+const CACHE_SECONDS: f64 = 0.01;
+const CLOCK_TOLERANCE: f64 = 1.05;
+/// An InfiniBand packet without payload.
+const SMALLEST_PACKET_BYTES: f64 = 26.0;
+
+/// Where a figure comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Source {
+    Counters,
+    HwCounters,
+    /// It counts all of the interface's traffic, and none that a software device loops back.
+    NetDevice,
+}
+
+#[derive(Clone, Debug)]
+struct Counter {
+    path: PathBuf,
+    source: Source,
+    /// Bytes or events for each step.
+    unit: u64,
+    /// Its width if it is a narrow one. Files do not say whether a traffic counter has 32 bits or 64.
+    bits: u32,
+}
+
+impl Counter {
+    fn read(&self) -> Option<u64> {
+        text(&self.path)?.parse().ok()
+    }
+
+    fn change(&self, before: Option<u64>, after: Option<u64>, most: Option<f64>) -> Change {
+        let (Some(before), Some(after)) = (before, after) else { return Change::Unreadable };
+        if after == u64::MAX >> (64 - self.bits) || after == u64::MAX {
+            return Change::Stuck;
+        }
+        match after.checked_sub(before).map(|steps| steps.checked_mul(self.unit)) {
+            None => Change::Reset,
+            Some(Some(count)) if most.is_none_or(|most| count as f64 <= most) => Change::By(count),
+            Some(_) => Change::Implausible,
+        }
+    }
+}
+
+/// The counters of one port.
+#[derive(Clone, Debug)]
+pub struct Counters {
+    port: Port,
+    /// Bytes and packets sent, then bytes and packets received.
+    traffic: [Option<Counter>; 4],
+    errors: BTreeMap<String, Counter>,
+}
+
+/// The values of a port's counters at one time.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    at: Instant,
+    traffic: [Option<u64>; 4],
+    errors: Vec<Option<u64>>,
+}
+
+/// What went one way. Bytes include headers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub bytes: Change,
+    pub packets: Change,
+    pub bytes_from: Option<Source>,
+    pub packets_from: Option<Source>,
+}
+
+/// How a port's counters moved between two readings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Movement {
+    pub seconds: f64,
+    pub link: Link,
+    pub sent: Traffic,
+    pub received: Traffic,
+    /// The error and retry counters that did not stand still, by name.
+    pub errors: BTreeMap<String, Change>,
+}
+
+impl Counters {
+    /// Finds the port counters where they exist, and otherwise `hw_counters` and the net device's.
+    pub fn of(port: &Port) -> Self {
+        let (standard, own) = (port.folder().join("counters"), port.folder().join("hw_counters"));
+        let net = port.net_folder().map(|folder| folder.join("statistics"));
+        let counter = |folder: &Path, name: &str, source, unit, bits| {
+            Some(Counter { path: folder.join(name), source, unit, bits }).filter(|counter| counter.path.exists())
+        };
+        let best = |port_name, unit, own_names: &[&str], net_name| {
+            let own = own_names.iter().filter_map(|name| counter(&own, name, Source::HwCounters, 1, 64));
+            let net = net.as_ref().and_then(|net| counter(net, net_name, Source::NetDevice, 1, 64));
+            let found = counter(&standard, port_name, Source::Counters, unit, 32).into_iter().chain(own).chain(net);
+            found.min_by_key(|counter| counter.read().is_none())
+        };
+        let traffic = [
+            best("port_xmit_data", 4, &["tx_bytes"], "tx_bytes"),
+            best("port_xmit_packets", 1, &["sent_pkts", "tx_pkts"], "tx_packets"),
+            best("port_rcv_data", 4, &["rx_bytes"], "rx_bytes"),
+            best("port_rcv_packets", 1, &["rcvd_pkts", "rx_pkts"], "rx_packets"),
+        ];
+
+        let mut errors = BTreeMap::new();
+        for (name, bits) in PORT_ERRORS {
+            // A driver may offer a file that it can never fill.
+            let found = counter(&standard, name, Source::Counters, 1, bits).filter(|found| found.read().is_some());
+            errors.extend(found.map(|found| (name.to_owned(), found)));
+        }
+        if let Some(net) = net.filter(|_| errors.is_empty()) {
+            let found = |name| Some((format!("net_{name}"), counter(&net, name, Source::NetDevice, 1, 64)?));
+            errors.extend(NET_ERRORS.into_iter().filter_map(found));
+        }
+        for name in names(&own) {
+            if TROUBLE_WORDS.iter().any(|word| name.to_lowercase().contains(word))
+                && let Some(found) = counter(&own, &name, Source::HwCounters, 1, 32)
+            {
+                errors.entry(name).or_insert(found);
+            }
+        }
+        Self { port: port.clone(), traffic, errors }
+    }
+
+    pub fn read(&self) -> Reading {
+        let traffic = self.traffic.each_ref().map(|counter| counter.as_ref()?.read());
+        Reading { at: Instant::now(), traffic, errors: self.errors.values().map(Counter::read).collect() }
+    }
+
+    /// What happened from `before` to `after`, both of which these counters gave.
+    pub fn between(&self, before: &Reading, after: &Reading) -> Movement {
+        let (seconds, link) = ((after.at - before.at).as_secs_f64(), Link::of(&self.port));
+        let most_bytes =
+            link.data_gbit_per_s.map(|rate| rate * 1e9 / 8.0 * (seconds + CACHE_SECONDS) * CLOCK_TOLERANCE);
+        let change = |index: usize, most| match &self.traffic[index] {
+            Some(counter) => counter.change(before.traffic[index], after.traffic[index], most),
+            None => Change::Unreadable,
+        };
+        let source = |index: usize| self.traffic[index].as_ref().map(|counter| counter.source);
+        let [sent, received] = [0, 2].map(|index| Traffic {
+            bytes: change(index, most_bytes),
+            packets: change(index + 1, most_bytes.map(|bytes| bytes / SMALLEST_PACKET_BYTES)),
+            bytes_from: source(index),
+            packets_from: source(index + 1),
+        });
+        let errors = (self.errors.iter().zip(before.errors.iter().zip(&after.errors)))
+            .map(|((name, counter), (&before, &after))| (name.clone(), counter.change(before, after, None)))
+            .filter(|(_, change)| *change != Change::By(0));
+        Movement { seconds, link, sent, received, errors: errors.collect() }
+    }
+
+    /// What has happened from `before` until now.
+    pub fn since(&self, before: &Reading) -> Movement {
+        self.between(before, &self.read())
+    }
+}

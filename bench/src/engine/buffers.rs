@@ -1,0 +1,225 @@
+//! An end's registered memory: what it holds before a run, and must hold after.
+
+use std::hash::{BuildHasher, RandomState};
+
+use verbs::{Access, GRH_BYTES, Memory, Mr, Pd, Sge, page_size};
+
+use super::Workload;
+use super::lane::RECEIVE_BATCH;
+use crate::{Error, Op, Transport, sysfs};
+
+const CACHE_LINE: usize = 64;
+/// Small messages take turns within this many bytes, since a NIC serialises its accesses to one cache line.
+const SPREAD_BYTES: usize = 4096;
+/// Payloads repeat after a prime number of bytes, so that no packet or page is like another near it.
+const PERIOD: usize = 65521;
+/// A larger huge page would be mostly wasted.
+const LARGEST_HUGE_PAGE: usize = 32 << 20;
+/// What the target of an atomic holds before a run.
+pub(super) const FIRST_WORD: u64 = 0x0102_0304_0000_0000;
+
+pub(super) fn meminfo_kib(name: &str) -> Option<u64> {
+    let text = sysfs::text("/proc/meminfo")?;
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok())
+}
+
+/// Each QP has slots that messages come from, and as many that they land in. Both ends of a link are laid out alike.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Layout {
+    qps: usize,
+    slots: usize,
+    stride: usize,
+    /// Room before each payload for a datagram's route header.
+    headroom: usize,
+}
+
+impl Layout {
+    pub fn of(workload: &Workload) -> Self {
+        let headroom = if workload.transport == Transport::Ud { CACHE_LINE } else { 0 };
+        let stride = headroom + (workload.size as usize).next_multiple_of(CACHE_LINE);
+        let batch = workload.tuning.batch.min(if workload.uses_receives() { RECEIVE_BATCH } else { u32::MAX });
+        // One batch reaches every slot. A power of two divides a batch of receives, so they do too, from any start.
+        let slots = 1 << (SPREAD_BYTES / stride).clamp(1, batch as usize).ilog2();
+        Self { qps: workload.qps as usize, slots, stride, headroom }
+    }
+
+    fn area(&self) -> usize {
+        (self.slots * self.stride).next_multiple_of(SPREAD_BYTES)
+    }
+
+    pub fn bytes(&self) -> usize {
+        (2 * self.qps).saturating_mul(self.area())
+    }
+
+    /// Where the payload of a QP's `nth` request comes from.
+    pub fn source(&self, qp: usize, nth: usize) -> usize {
+        2 * qp * self.area() + nth % self.slots * self.stride + self.headroom
+    }
+
+    /// Where it lands.
+    pub fn sink(&self, qp: usize, nth: usize) -> usize {
+        self.source(qp, nth) + self.area()
+    }
+
+    fn places(&self) -> impl Iterator<Item = (usize, usize)> {
+        (0..self.qps).flat_map(|qp| (0..self.slots).map(move |slot| (qp, slot)))
+    }
+}
+
+/// One period of a QP's payload. No byte is zero, which is what a sink holds until something lands.
+fn pattern(seed: u32, qp: usize, size: usize) -> Vec<u8> {
+    let mut state = u64::from(seed) << 32 | qp as u64;
+    let next = |_| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        ((state >> 56) as u8).max(1)
+    };
+    (0..size.min(PERIOD)).map(next).collect()
+}
+
+/// The offset and length of each period in a payload.
+fn periods(size: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..size).step_by(PERIOD).map(move |start| (start, PERIOD.min(size - start)))
+}
+
+pub(super) struct Buffers {
+    pub memory: Memory,
+    pub mr: Mr,
+    pub layout: Layout,
+    pub seed: u32,
+    pub is_huge: bool,
+    workload: Workload,
+}
+
+impl Buffers {
+    pub fn new(pd: &Pd, workload: &Workload) -> Result<Self, Error> {
+        let layout = Layout::of(workload);
+        let bytes = layout.bytes().next_multiple_of(page_size());
+        let huge_page = meminfo_kib("Hugepagesize").map(|kib| (kib as usize) << 10);
+        let huge = (huge_page.filter(|&page| page <= bytes.max(LARGEST_HUGE_PAGE)))
+            .and_then(|page| Memory::huge(bytes.next_multiple_of(page)).ok());
+        let is_huge = huge.is_some();
+        let refusal = |what, cause| Error::Refused(format!("cannot {what} {} KiB: {cause}", bytes >> 10));
+        let memory = (huge.map_or_else(|| Memory::new(bytes), Ok))
+            .map_err(|cause| refusal("map", format!("{cause}; lower --size or --qps")))?;
+        let mr = (pd.reg_mr(&memory, 0, bytes, Access::LOCAL_WRITE | remote_access(workload.op)))
+            .map_err(|cause| refusal("register", format!("{cause}; lower --size or --qps, or raise `ulimit -l`")))?;
+        let seed = RandomState::new().hash_one(memory.addr()) as u32;
+        let buffers = Self { memory, mr, layout, seed, is_huge, workload: *workload };
+        buffers.fill();
+        Ok(buffers)
+    }
+
+    fn size(&self) -> usize {
+        self.workload.size as usize
+    }
+
+    fn fill(&self) {
+        for qp in 0..self.layout.qps {
+            let pattern = match self.workload.op.is_atomic() {
+                true => FIRST_WORD.to_ne_bytes().into(),
+                false => pattern(self.seed, qp, self.size()),
+            };
+            (0..self.layout.slots).for_each(|slot| self.repeat(self.layout.source(qp, slot), &pattern));
+        }
+    }
+
+    fn repeat(&self, offset: usize, period: &[u8]) {
+        periods(self.size()).for_each(|(start, length)| self.memory.write(offset + start, &period[..length]));
+    }
+
+    /// Wipes what a run left, so that the next must bring its own.
+    pub fn reset(&self) {
+        let blank = vec![0; self.size().min(PERIOD)];
+        self.layout.places().for_each(|(qp, slot)| self.repeat(self.layout.sink(qp, slot), &blank));
+        if self.workload.op.is_atomic() {
+            self.fill();
+        }
+    }
+
+    pub fn sge(&self, offset: usize) -> Sge {
+        Sge { addr: self.memory.addr() + offset as u64, length: self.workload.size, lkey: self.mr.lkey() }
+    }
+
+    /// The buffer of a QP's `nth` receive.
+    pub fn receive_sge(&self, qp: usize, nth: usize) -> Sge {
+        let (payload, header) = (self.sge(self.layout.sink(qp, nth)), self.layout.headroom.min(GRH_BYTES));
+        Sge { addr: payload.addr - header as u64, length: payload.length + header as u32, ..payload }
+    }
+
+    /// Checks that the sinks hold the payloads of a peer with this seed, and no other byte.
+    pub fn verify_payloads(&self, peer_seed: u32) -> Result<(), Error> {
+        let size = self.size() - usize::from(self.workload.uses_marks());
+        let (mut found, mut whole) = (vec![0; size.min(PERIOD)], 0);
+        let (mut first_gap, mut is_blank) = (None, true);
+        for qp in 0..self.layout.qps {
+            let pattern = pattern(peer_seed, qp, size);
+            for slot in 0..self.layout.slots {
+                let mut gap = None;
+                for (start, length) in periods(size) {
+                    let (found, wanted) = (&mut found[..length], &pattern[..length]);
+                    self.memory.read_into(self.layout.sink(qp, slot) + start, found);
+                    is_blank = is_blank && found.iter().all(|&byte| byte == 0);
+                    if found == wanted {
+                        continue;
+                    }
+                    let describe = |at: usize| {
+                        let (byte, found, wanted) = (start + at, found[at], wanted[at]);
+                        Error::Corrupt(format!("byte {byte} on QP {qp} is {found:#04x}, and {wanted:#04x} was sent"))
+                    };
+                    let mut wrong = (0..length).filter(|&at| found[at] != wanted[at]);
+                    gap = gap.or_else(|| wrong.clone().next().map(describe));
+                    wrong.find(|&at| found[at] != 0).map_or(Ok(()), |at| Err(describe(at)))?;
+                }
+                whole += usize::from(gap.is_none());
+                first_gap = first_gap.or(gap);
+            }
+        }
+        match first_gap {
+            _ if is_blank && size > 0 => Err(Error::NothingArrived),
+            Some(gap) if self.workload.transport == Transport::Rc => Err(gap),
+            _ if whole == 0 => Err(Error::NothingArrived),
+            _ => Ok(()),
+        }
+    }
+
+    /// How far each word has come from [`FIRST_WORD`].
+    fn steps(&self, offset: fn(&Layout, usize, usize) -> usize) -> impl Iterator<Item = u64> {
+        self.layout.places().map(move |(qp, slot)| {
+            let mut word = [0; 8];
+            self.memory.read_into(offset(&self.layout, qp, slot), &mut word);
+            u64::from_ne_bytes(word).wrapping_sub(FIRST_WORD)
+        })
+    }
+
+    /// Checks that atomics brought back values which their targets can have held.
+    pub fn verify_fetched(&self, completed: u64) -> Result<(), Error> {
+        let values = if self.workload.op == Op::FetchAdd { completed } else { 2 };
+        self.steps(Layout::sink).find(|&step| step >= values).map_or(Ok(()), |step| {
+            let word = step.wrapping_add(FIRST_WORD);
+            Err(Error::Corrupt(format!("an atomic fetched {word:#x}, which its target never held")))
+        })
+    }
+
+    /// How many additions the peer has made.
+    pub fn additions(&self) -> u64 {
+        self.steps(Layout::source).fold(0, u64::wrapping_add)
+    }
+
+    /// Checks that the peer has swapped every word.
+    pub fn verify_swapped(&self) -> Result<(), Error> {
+        self.steps(Layout::source).find(|&step| step != 1).map_or(Ok(()), |step| {
+            let (word, wanted) = (step.wrapping_add(FIRST_WORD), FIRST_WORD + 1);
+            Err(Error::Corrupt(format!("a word holds {word:#x} after {wanted:#x} was swapped in")))
+        })
+    }
+}
+
+/// What the peer must be allowed.
+pub(super) fn remote_access(op: Op) -> Access {
+    match op {
+        Op::Write => Access::REMOTE_WRITE,
+        Op::Read => Access::REMOTE_READ,
+        Op::Send => Access::empty(),
+        Op::FetchAdd | Op::CompareSwap => Access::REMOTE_ATOMIC,
+    }
+}

@@ -1,0 +1,156 @@
+//! Runs any number of ends at once, on as many threads as they and the CPUs allow.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Barrier, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::lane::Lane;
+use super::{End, Placement, Tally};
+use crate::Error;
+
+/// How often deadlines and interruption are looked at.
+const TICK: Duration = Duration::from_millis(100);
+/// After the peers have finished, messages may still be on their way. A run ends when none has come for this long.
+const QUIET: Duration = Duration::from_millis(10);
+const LONGEST_LINGER: Duration = Duration::from_secs(2);
+
+/// What the calling thread tells the workers, who thus read no clock and only one word in their loop.
+#[derive(Default)]
+struct Orders {
+    /// Changes when there is something to look at.
+    tick: AtomicU32,
+    is_time_up: AtomicBool,
+    is_over: AtomicBool,
+}
+
+impl Orders {
+    fn announce(&self) {
+        self.tick.fetch_add(1, Ordering::Release);
+    }
+
+    fn raise(&self, flag: &AtomicBool) {
+        flag.store(true, Ordering::Relaxed);
+        self.announce();
+    }
+}
+
+/// Releases the workers however the caller's part ends.
+struct Dismissal<'a>(&'a Orders);
+
+impl Drop for Dismissal<'_> {
+    fn drop(&mut self) {
+        self.0.raise(&self.0.is_over);
+    }
+}
+
+/// Runs connected ends for `duration`, and then verifies their payloads. Returns a result for each, in order: one that
+/// fails does not disturb the rest. Ends can be run again, once their peers have returned from this run too.
+///
+/// `await_peers` is called when every request of these ends has completed. The ends go on serving their peers until it
+/// returns, which it should when those have completed theirs. Setting `interrupt` fails the run within a moment.
+pub fn run(
+    ends: &mut [End],
+    duration: Duration,
+    interrupt: &AtomicBool,
+    await_peers: impl FnOnce(),
+) -> Vec<Result<Tally, Error>> {
+    let crews = share_out(ends);
+    let (orders, start) = (&Orders::default(), &Barrier::new(crews.len() + 1));
+    // Nothing is sent: a worker hangs up when its requests are done.
+    let (requesting, all_done) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        let _dismissal = Dismissal(orders);
+        for (nth, (placement, lanes)) in crews.into_iter().enumerate() {
+            let requesting = requesting.clone();
+            scope.spawn(move || {
+                // Two threads that spin on one CPU would take turns by the millisecond, so they start apart.
+                placement.take_seat(nth);
+                start.wait();
+                placement.enter();
+                work(lanes, orders, interrupt, requesting);
+            });
+        }
+        drop(requesting);
+        start.wait();
+        let time_up = Instant::now() + duration;
+        loop {
+            let left = time_up.saturating_duration_since(Instant::now());
+            if left.is_zero() {
+                orders.raise(&orders.is_time_up);
+            }
+            match all_done.recv_timeout(if left.is_zero() { TICK } else { left.min(TICK) }) {
+                Err(mpsc::RecvTimeoutError::Timeout) => orders.announce(),
+                _ => break,
+            }
+        }
+        await_peers();
+    });
+    let is_interrupted = interrupt.load(Ordering::Relaxed);
+    ends.iter_mut().map(|end| if is_interrupted { Err(Error::Interrupted) } else { end.conclude() }).collect()
+}
+
+/// Gives each lane that has work a thread, or shares threads where a node has fewer CPUs than lanes.
+fn share_out(ends: &mut [End]) -> Vec<(&Placement, Vec<&mut Lane>)> {
+    let mut nodes = BTreeMap::<_, (&Placement, Vec<&mut Lane>)>::new();
+    for End { nic, lanes, .. } in ends {
+        lanes.iter_mut().for_each(Lane::rewind);
+        let (_, busy) = nodes.entry(nic.placement.node).or_insert((&nic.placement, Vec::new()));
+        busy.extend(lanes.iter_mut().filter(|lane| lane.has_work()));
+    }
+    let mut crews = Vec::new();
+    for (placement, lanes) in nodes.into_values() {
+        let (first, threads) = (crews.len(), lanes.len().min(placement.cpus.len().max(1)));
+        crews.extend((0..threads).map(|_| (placement, Vec::new())));
+        lanes.into_iter().enumerate().for_each(|(nth, lane)| crews[first + nth % threads].1.push(lane));
+    }
+    crews
+}
+
+fn work(mut lanes: Vec<&mut Lane>, orders: &Orders, interrupt: &AtomicBool, requesting: mpsc::Sender<()>) {
+    let mut requesting = Some(requesting);
+    let started = Instant::now();
+    lanes.iter_mut().for_each(|lane| lane.start_clock(started));
+    loop {
+        let (tick, now) = (orders.tick.load(Ordering::Acquire), Instant::now());
+        for lane in &mut lanes {
+            lane.check_deadline(now);
+            if orders.is_time_up.load(Ordering::Relaxed) {
+                lane.call_time();
+            }
+            if interrupt.load(Ordering::Relaxed) {
+                lane.fail(Error::Interrupted);
+            }
+        }
+        lanes.retain(|lane| lane.has_work());
+        requesting.take_if(|_| !lanes.iter().any(|lane| lane.is_requesting()));
+        if lanes.is_empty() || orders.is_over.load(Ordering::Relaxed) {
+            return linger(lanes);
+        }
+        spin(&mut lanes, &orders.tick, tick);
+    }
+}
+
+/// The timed loop. It ends at the next tick, or when a lane has news.
+#[inline(never)]
+fn spin(lanes: &mut [&mut Lane], tick: &AtomicU32, seen: u32) {
+    while lanes.iter_mut().all(|lane| lane.step()) && tick.load(Ordering::Relaxed) == seen {}
+}
+
+/// Takes in what is still on its way, so that it counts for this run and not for the next.
+fn linger(mut lanes: Vec<&mut Lane>) {
+    let events = |lanes: &[&mut Lane]| lanes.iter().map(|lane| lane.events()).sum::<u64>();
+    let (began, mut last_event) = (Instant::now(), Instant::now());
+    while !lanes.is_empty() {
+        // The clock is read first, so that a thread which was kept off its CPU still looks once more.
+        let (now, before) = (Instant::now(), events(&lanes));
+        lanes.retain_mut(|lane| lane.step());
+        if events(&lanes) != before || lanes.iter().any(|lane| lane.has_outstanding()) {
+            last_event = now;
+        }
+        if now.saturating_duration_since(last_event) > QUIET || now - began > LONGEST_LINGER {
+            return;
+        }
+    }
+}

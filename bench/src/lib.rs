@@ -1,0 +1,14 @@
+//! Throughput, latency and port counters.
+//!
+//! The [`engine`] drives one end of a link and does not know where the other is. [`loopback`] puts both in one process.
+
+pub mod counters;
+pub mod engine;
+mod error;
+pub mod link;
+pub mod loopback;
+mod sysfs;
+
+pub use error::Error;
+pub use report::bench::{Change, Latency, Measure, Op, PostApi, Transport, Tuning};
+pub use sysfs::Port;

@@ -1,0 +1,130 @@
+//! What a link can carry.
+
+use std::fmt;
+
+use introspection::{Address, IpFamily};
+use serde::{Deserialize, Serialize};
+use verbs::{GRH_BYTES, GidType, Mtu};
+
+use crate::sysfs::text;
+use crate::{Op, Port, Transport};
+
+/// Gb/s of data on one InfiniBand lane, after its encoding.
+const LANE_RATES: [(&str, f64); 9] = [
+    ("SDR", 2.0),
+    ("DDR", 4.0),
+    ("QDR", 8.0),
+    ("FDR10", 10.0),
+    ("FDR", 13.64),
+    ("EDR", 25.0),
+    ("HDR", 50.0),
+    ("NDR", 100.0),
+    ("XDR", 200.0),
+];
+
+/// A port's width and speed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    /// Lanes, on InfiniBand.
+    pub width: Option<u8>,
+    /// `EDR`, `Ethernet`, `software` or `unknown`.
+    pub speed: String,
+    /// Gb/s after encoding and before headers. Absent where the link has no meaningful rate.
+    pub data_gbit_per_s: Option<f64>,
+}
+
+impl Link {
+    pub fn of(port: &Port) -> Self {
+        let without_lanes = |speed: &str, data_gbit_per_s| Self { width: None, speed: speed.into(), data_gbit_per_s };
+        if port.parent().is_some() {
+            return without_lanes("software", None);
+        }
+        if text(port.folder().join("link_layer")).as_deref() == Some("Ethernet") {
+            // An interface that does not know its speed says -1.
+            let mbit = port.net_folder().and_then(|net| text(net.join("speed"))?.parse::<i32>().ok());
+            return without_lanes("Ethernet", mbit.filter(|&mbit| mbit > 0).map(|mbit| f64::from(mbit) / 1e3));
+        }
+        let known = text(port.folder().join("rate")).and_then(|rate| Self::infiniband(&rate));
+        known.unwrap_or_else(|| without_lanes("unknown", None))
+    }
+
+    /// From `40 Gb/sec (4X QDR)`, whose number is nominal. Old kernels leave `SDR` out.
+    fn infiniband(rate: &str) -> Option<Self> {
+        let (width, speed) = rate.split_once('(')?.1.strip_suffix(')')?.split_once('X')?;
+        let (width, speed) = (width.parse().ok()?, if speed.is_empty() { "SDR" } else { speed.trim() });
+        let lane = LANE_RATES.iter().find(|(name, _)| *name == speed);
+        let data_gbit_per_s = lane.map(|(_, rate)| rate * f64::from(width));
+        Some(Self { width: Some(width), speed: speed.into(), data_gbit_per_s })
+    }
+}
+
+impl fmt::Display for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.width.iter().try_for_each(|width| write!(f, "{width}X "))?;
+        match self.data_gbit_per_s {
+            Some(rate) => write!(f, "{}, {rate} Gb/s of data", self.speed),
+            None => write!(f, "{}, no meaningful rate", self.speed),
+        }
+    }
+}
+
+/// The part of a link's data rate that is left for payload, when messages of `size` bytes go to `address`.
+pub fn payload_share(address: &Address, mtu: Mtu, op: Op, transport: Transport, size: u32) -> f64 {
+    // Preamble, header, checksum and the gap between frames.
+    const ETHERNET: usize = 8 + 14 + 4 + 12;
+    const BTH_AND_ICRC: usize = 12 + 4;
+    const LRH_AND_VCRC: usize = 8 + 2;
+    const UDP: usize = 8;
+    let framing = match (address.gid_type, address.family()) {
+        (GidType::Ib, _) => LRH_AND_VCRC + if address.is_global { GRH_BYTES } else { 0 },
+        (GidType::RoceV2, Some(IpFamily::Ipv4)) => ETHERNET + 20 + UDP,
+        (GidType::RoceV2, _) => ETHERNET + 40 + UDP,
+        _ => ETHERNET + GRH_BYTES,
+    };
+    let size = size as usize;
+    let packets = size.div_ceil(mtu.bytes()).max(1);
+    let extended_headers = match (op, transport) {
+        (Op::Send, Transport::Ud) => 8,
+        (Op::Send, _) => 0,
+        (Op::Write, Transport::Rc) => 16,
+        (Op::Write, _) => 16 + 4,
+        // The first and the last packet of the response acknowledge.
+        (Op::Read, _) => 4 * packets.min(2),
+        // The operand is part of a header of 28 bytes.
+        (Op::FetchAdd | Op::CompareSwap, _) => 20,
+    };
+    size as f64 / (size.next_multiple_of(4) + extended_headers + packets * (framing + BTH_AND_ICRC)) as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::IpAddr;
+
+    use super::*;
+
+    #[test]
+    fn infiniband_is_judged_by_its_data_rate() {
+        let rate = |text| Link::infiniband(text).and_then(|link| link.data_gbit_per_s);
+        assert_eq!(rate("40 Gb/sec (4X QDR)"), Some(32.0));
+        assert_eq!(rate("40 Gb/sec (4X FDR10)"), Some(40.0));
+        assert_eq!(rate("56 Gb/sec (4X FDR)"), Some(54.56));
+        assert_eq!(rate("100 Gb/sec (2X HDR)"), Some(100.0));
+        assert_eq!(rate("800 Gb/sec (4X XDR)"), Some(800.0));
+        assert_eq!(rate("30 Gb/sec (12X)"), Some(24.0));
+        assert_eq!(rate("1600 Gb/sec (4X GDR)"), None);
+        assert_eq!(rate(""), None);
+    }
+
+    #[test]
+    fn headers_take_their_part_of_each_packet() {
+        let share = |gid_type, ip: &str, is_global, mtu| {
+            let gid = ip.parse::<IpAddr>().unwrap().into();
+            let address = Address { port: 1, lid: 0, gid, gid_index: 0, gid_type, is_global };
+            payload_share(&address, mtu, Op::Send, Transport::Rc, 65536)
+        };
+        assert_eq!(share(GidType::RoceV2, "192.0.2.1", true, Mtu::Mtu1024), 1024.0 / (1024.0 + 82.0));
+        assert_eq!(share(GidType::RoceV2, "2001:db8::1", true, Mtu::Mtu4096), 4096.0 / (4096.0 + 102.0));
+        assert_eq!(share(GidType::Ib, "fe80::1", false, Mtu::Mtu4096), 4096.0 / (4096.0 + 26.0));
+        assert_eq!(share(GidType::Ib, "fe80::1", true, Mtu::Mtu2048), 2048.0 / (2048.0 + 66.0));
+    }
+}

@@ -1,0 +1,75 @@
+//! Finds how a device likes a workload posted, by trying one change at a time.
+
+use std::time::Duration;
+
+use super::options::Pins;
+use super::{Pair, Route};
+use crate::engine::Workload;
+use crate::{Error, Measure, PostApi, Tuning};
+
+const SLICE: Duration = Duration::from_millis(20);
+/// A change must win by this much, so that noise does not pick it.
+const MARGIN: f64 = 1.05;
+const BATCHES: [u32; 3] = [1, 8, 128];
+/// Posting costs nothing beside moving a message of this size, and a trial would take long.
+const LARGE_SIZE: u32 = 1 << 20;
+
+/// The fastest tuning within the pins.
+pub(super) fn calibrate(route: &Route, workload: &Workload, pins: Pins) -> Result<Tuning, Error> {
+    let usual = workload.tuning;
+    let mut changes = Vec::new();
+    if pins.post_api.is_none() {
+        changes.push(Change::Api(PostApi::Wr));
+    }
+    if pins.inline.is_none() && usual.inline {
+        changes.push(Change::NoInline);
+    }
+    if pins.batch.is_none() && workload.measure == Measure::Bandwidth {
+        changes.extend(BATCHES.into_iter().filter(|&it| it != usual.batch && it <= usual.depth / 2).map(Change::Batch));
+    }
+    if changes.is_empty() || workload.size >= LARGE_SIZE {
+        return Ok(usual);
+    }
+
+    let mut best = *workload;
+    let mut holder = Pair::connect(route, &best)?;
+    for change in changes {
+        let tried = change.applied_to(&best, pins);
+        // The two take turns, so both must fit at once.
+        if route.nics().any(|nic| nic.admit(&tried, 4).is_err()) {
+            continue;
+        }
+        let mut challenger = match Pair::connect(route, &tried) {
+            // Not every provider has every way of posting.
+            Err(Error::Setup(_) | Error::Refused(_)) => continue,
+            connected => connected?,
+        };
+        if wins(&mut challenger, &mut holder)? && wins(&mut challenger, &mut holder)? {
+            (best, holder) = (tried, challenger);
+        }
+    }
+    Ok(best.tuning)
+}
+
+fn wins(challenger: &mut Pair, holder: &mut Pair) -> Result<bool, Error> {
+    challenger.run(Duration::ZERO)?;
+    Ok(holder.run(SLICE)?.msg_per_s() * MARGIN < challenger.run(SLICE)?.msg_per_s())
+}
+
+#[derive(Clone, Copy)]
+enum Change {
+    Api(PostApi),
+    NoInline,
+    Batch(u32),
+}
+
+impl Change {
+    fn applied_to(self, workload: &Workload, pins: Pins) -> Workload {
+        let tuning = match self {
+            Self::Api(post_api) => Tuning { post_api, ..workload.tuning },
+            Self::NoInline => Tuning { inline: false, ..workload.tuning },
+            Self::Batch(batch) => Pins { batch: Some(batch), ..pins }.apply(workload),
+        };
+        Workload { tuning, ..*workload }
+    }
+}

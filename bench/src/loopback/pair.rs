@@ -1,0 +1,58 @@
+//! Both ends of a link, in this process.
+
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use super::Route;
+use crate::Error;
+use crate::engine::{self, End, Flow, Latencies, Role, Workload};
+
+/// A requester and a responder that are connected to each other.
+pub struct Pair([End; 2]);
+
+/// What one run of a pair came to.
+pub struct Round {
+    /// One for each direction.
+    pub flows: Vec<Flow>,
+    pub latencies: Latencies,
+}
+
+impl Pair {
+    pub fn connect(route: &Route, workload: &Workload) -> Result<Self, Error> {
+        let mut requester = End::new(&route.from, workload, Role::Requester)?;
+        let mut responder = End::new(&route.to, workload, Role::Responder)?;
+        requester.connect(&responder.description())?;
+        responder.connect(&requester.description())?;
+        Ok(Self([requester, responder]))
+    }
+
+    pub fn requester(&self) -> &End {
+        &self.0[0]
+    }
+
+    pub fn run(&mut self, duration: Duration) -> Result<Round, Error> {
+        let results = engine::run(&mut self.0, duration, &AtomicBool::new(false), || ());
+        // When one end fails, the other only sees nothing happen. The first is the one to tell of.
+        let distance = |error: &&Error| match error {
+            Error::Stalled(_) => 1,
+            Error::NothingArrived => 2,
+            _ => 0,
+        };
+        results.iter().filter_map(|result| result.as_ref().err()).min_by_key(distance).cloned().map_or(Ok(()), Err)?;
+        let mut tallies = results.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let workload = self.requester().workload();
+        let directions = if workload.both_ways { 0..2 } else { 0..1 };
+        let flows = directions.map(|from| Flow::between(workload, &tallies[from], &tallies[1 - from]));
+        Ok(Round { flows: flows.collect::<Result<_, _>>()?, latencies: tallies.swap_remove(0).latencies })
+    }
+}
+
+impl Round {
+    pub fn gbit_per_s(&self) -> f64 {
+        self.flows.iter().map(Flow::gbit_per_s).sum()
+    }
+
+    pub fn msg_per_s(&self) -> f64 {
+        self.flows.iter().map(Flow::msg_per_s).sum()
+    }
+}

@@ -1,0 +1,163 @@
+//! From flags to the workloads to run. Whatever cannot run is refused here, before anything does.
+
+use std::collections::BTreeSet;
+
+use super::options::Pins;
+use super::{Options, Route};
+use crate::engine::Workload;
+use crate::error::require;
+use crate::{Error, Measure, Op, Transport, Tuning};
+
+const USUAL_OPS: [Op; 4] = [Op::Write, Op::Read, Op::Send, Op::FetchAdd];
+const USUAL_SIZES: [u32; 3] = [64, 4 << 10, 64 << 10];
+const ATOMIC_SIZE: u32 = 8;
+
+/// A workload, and which parts of it the user named. Those that are ours may be left out where a device lacks them.
+pub(super) struct Wish {
+    workload: Workload,
+    names_op: bool,
+    names_size: bool,
+}
+
+/// The workloads that the options ask for, on any device.
+pub(super) fn wishes(options: &Options) -> Result<Vec<Wish>, Error> {
+    let (names_op, names_size) = (!options.op.is_empty(), !options.size.is_empty());
+    let ops = BTreeSet::from_iter(if names_op { &options.op[..] } else { &USUAL_OPS }.iter().copied());
+    let transports = BTreeSet::from_iter(options.transport.iter().copied());
+    let sizes: BTreeSet<u32> = match options.sweep {
+        true => (1..=23).map(|power| 1 << power).collect(),
+        false if names_size => options.size.iter().flat_map(|sizes| sizes.0.clone()).collect(),
+        false => USUAL_SIZES.into(),
+    };
+    let atomic_size = BTreeSet::from([ATOMIC_SIZE]);
+    let only_atomics = ops.iter().all(|op| op.is_atomic());
+
+    let mut wishes = Vec::new();
+    for measure in measures(options)? {
+        for (&op, &transport) in ops.iter().flat_map(|op| transports.iter().map(move |transport| (op, transport))) {
+            // Lists may cross in pairs that do not exist, as long as all that was named is used somewhere.
+            let is_op_used = !names_op || transports.iter().any(|&other| Workload::carries(other, op));
+            let is_transport_used = ops.iter().any(|&other| Workload::carries(transport, other));
+            if !Workload::carries(transport, op) && is_op_used && is_transport_used {
+                continue;
+            }
+            for &size in if op.is_atomic() && !(names_size && only_atomics) { &atomic_size } else { &sizes } {
+                let workload = workload(options, measure, op, transport, size);
+                workload.check()?;
+                wishes.push(Wish { workload, names_op, names_size: names_size || op.is_atomic() });
+            }
+        }
+    }
+    Ok(wishes)
+}
+
+fn measures(options: &Options) -> Result<BTreeSet<Measure>, Error> {
+    let limits = &options.limits;
+    let mut measures = BTreeSet::from_iter(options.measure.iter().copied());
+    if measures.is_empty() {
+        measures.insert(Measure::Bandwidth);
+        measures.extend((options.op.is_empty() || limits.has_latency()).then_some(Measure::Latency));
+    }
+    for (is_limited, measure) in
+        [(limits.min_share.is_some(), Measure::Bandwidth), (limits.has_latency(), Measure::Latency)]
+    {
+        require!(!is_limited || measures.contains(&measure), "a limit on {measure} needs --measure {measure}");
+    }
+    Ok(measures)
+}
+
+fn workload(options: &Options, measure: Measure, op: Op, transport: Transport, size: u32) -> Workload {
+    let Options { both_ways, qps, threads, service_level, traffic_class, .. } = *options;
+    let usual = match measure {
+        Measure::Latency => Workload::latency(op, transport, size),
+        Measure::Bandwidth => {
+            Workload { both_ways, qps: qps.unwrap_or(threads), threads, ..Workload::bandwidth(op, transport, size) }
+        }
+    };
+    Workload { service_level, traffic_class, tuning: options.pins.apply(&usual), ..usual }
+}
+
+impl Pins {
+    /// The workload's tuning with these pins in it, and the rest bent to fit them.
+    pub(super) fn apply(&self, workload: &Workload) -> Tuning {
+        let usual = workload.tuning;
+        let post_api = self.post_api.unwrap_or(usual.post_api);
+        let inline = self.inline.unwrap_or(usual.inline) && workload.op.pushes();
+        if workload.measure == Measure::Latency {
+            return Tuning { post_api, inline, ..usual };
+        }
+        let largest_pin = self.batch.max(self.signal_every).unwrap_or(0);
+        let depth = self.depth.unwrap_or(usual.depth.max(2 * largest_pin));
+        let fits = |batch: &u32| self.signal_every.is_none_or(|every| every.is_multiple_of(*batch));
+        let batch = self.batch.or_else(|| (1..=usual.batch.min(depth / 2)).rev().find(fits)).unwrap_or(1);
+        let signal_every = self.signal_every.unwrap_or((depth / 4 / batch).max(1) * batch);
+        Tuning { post_api, batch, depth, signal_every, inline }
+    }
+}
+
+/// The wishes that the route can carry. One that it cannot is an error if the user named it, and else a remark.
+pub(super) fn admitted(wishes: &[Wish], route: &Route, remarks: &mut Vec<String>) -> Result<Vec<Workload>, Error> {
+    let (mut workloads, mut first_refusal) = (Vec::new(), None);
+    for &Wish { workload, names_op, names_size } in wishes {
+        let Err(refusal) = route.admit(&workload) else {
+            workloads.push(workload);
+            continue;
+        };
+        let lacks_op = workload.op.is_atomic() && !route.nics().all(|nic| nic.has_atomics());
+        let smaller_runs = workloads.iter().any(|other| {
+            (other.measure, other.op, other.transport) == (workload.measure, workload.op, workload.transport)
+        });
+        if if lacks_op { names_op } else { names_size || !smaller_runs } {
+            return Err(refusal);
+        }
+        first_refusal.get_or_insert(refusal);
+    }
+    let left_out = wishes.len() - workloads.len();
+    remarks.extend(first_refusal.map(|why| format!("{left_out} of the benches are left out, the first because {why}")));
+    Ok(workloads)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    fn planned(line: &str) -> Result<Vec<Workload>, String> {
+        let options = Options::try_parse_from(format!("bench {line}").split_whitespace()).unwrap();
+        wishes(&options).map(|all| all.iter().map(|wish| wish.workload).collect()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn lists_cross_where_the_transport_has_the_operation() {
+        let plan = planned("--op read,SEND,fetch-add --transport rc,ud --size 1K").unwrap();
+        let names: Vec<_> = plan.iter().map(|it| format!("{} {} {}", it.op, it.transport, it.size)).collect();
+        assert_eq!(names, ["read rc 1024", "send rc 1024", "send ud 1024", "fetch-add rc 8"]);
+    }
+
+    #[test]
+    fn what_no_device_can_run_is_refused() {
+        let table = [
+            ("--op read --transport ud", "ud has no read"),
+            ("--op read,send --transport ud", "ud has no read"),
+            ("--op write --transport rc,ud", "ud has no write"),
+            ("--op fetch-add --size 64", "8 bytes, not 64"),
+            ("--threads 4 --qps 2", "cannot share"),
+            ("--batch 64 --depth 32", "raise --depth"),
+            ("--batch 8 --signal-every 12", "multiple of the batch"),
+            ("--measure bandwidth --max-p99 5", "needs --measure latency"),
+        ];
+        for (line, cause) in table {
+            assert!(planned(line).unwrap_err().contains(cause), "{line}");
+        }
+    }
+
+    #[test]
+    fn any_one_pin_leaves_a_legal_tuning() {
+        for flag in ["--batch", "--depth", "--signal-every"] {
+            for value in [1, 2, 3, 7, 100, 128, 1000] {
+                assert_eq!(planned(&format!("--sweep {flag} {value}")).err(), None, "{flag} {value}");
+            }
+        }
+    }
+}

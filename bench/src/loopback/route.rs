@@ -1,0 +1,99 @@
+//! The ports between which a bench runs.
+
+use std::path::Path;
+
+use introspection::{DeviceFlags, Profile};
+use report::bench::Bench;
+
+use super::Options;
+use crate::engine::{Nic, Workload};
+use crate::link::payload_share;
+use crate::{Error, Port};
+
+/// The requester's port and the responder's, which may be one.
+pub struct Route {
+    pub from: Nic,
+    pub to: Nic,
+}
+
+fn name(nic: &Nic) -> String {
+    format!("{}/{}", nic.target.device, nic.target.port)
+}
+
+fn open(flags: &DeviceFlags) -> Result<Nic, Error> {
+    let target = introspection::select(flags).map_err(Error::refused)?;
+    // No bench depends on the profile, but a wrong one is still the user's to hear of.
+    Profile::choose(flags, target.ids).map_err(Error::refused)?;
+    Nic::open(target)
+}
+
+impl Route {
+    /// A port to itself.
+    pub fn within(nic: Nic) -> Self {
+        Self { from: nic.clone(), to: nic }
+    }
+
+    /// The routes that the options ask for: at least one.
+    pub(super) fn chosen(options: &Options, remarks: &mut Vec<String>) -> Result<Vec<Self>, Error> {
+        let on = |device: &str, port| DeviceFlags { device_name: Some(device.into()), port, ..options.device.clone() };
+        if options.all_devices {
+            let mut ports = Port::all(Path::new(Port::SYSFS));
+            ports.retain(|port| options.device.wanted_port().is_none_or(|wanted| wanted == port.number));
+            let (active, idle): (Vec<_>, Vec<_>) = ports.into_iter().partition(Port::is_active);
+            remarks.extend(
+                idle.iter().map(|port| format!("{}/{} is left out: it is not active", port.device, port.number)),
+            );
+            // With none, the selection below says why.
+            if !active.is_empty() {
+                return active
+                    .iter()
+                    .map(|port| open(&on(&port.device, Some(port.number))).map(Self::within))
+                    .collect();
+            }
+        }
+        let from = open(&options.device)?;
+        if options.peer_device.is_none() && options.peer_port.is_none() {
+            return Ok(vec![Self::within(from)]);
+        }
+        let to = open(&on(options.peer_device.as_ref().unwrap_or(&from.target.device), options.peer_port))?;
+        Ok(vec![Self { from, to }])
+    }
+
+    /// Each of its ports, once.
+    pub(super) fn nics(&self) -> impl Iterator<Item = &Nic> {
+        [&self.from, &self.to].into_iter().take(if name(&self.from) == name(&self.to) { 1 } else { 2 })
+    }
+
+    pub(super) fn admit(&self, workload: &Workload) -> Result<(), Error> {
+        self.nics().try_for_each(|nic| nic.admit(workload, 2))
+    }
+
+    pub(super) fn bench(&self, workload: &Workload) -> Bench {
+        let Workload { measure, op, transport, size, both_ways, qps, threads, service_level, traffic_class, .. } =
+            *workload;
+        let (from, to) = (name(&self.from), name(&self.to));
+        Bench { from, to, measure, op, transport, both_ways, qps, threads, service_level, traffic_class, size }
+    }
+
+    /// The data rate of the slower link, in Gb/s.
+    pub(super) fn link_rate(&self) -> Option<f64> {
+        Some(self.from.link.data_gbit_per_s?.min(self.to.link.data_gbit_per_s?))
+    }
+
+    /// The payload that a link of `rate` carries one way, in Gb/s.
+    pub(super) fn capacity(&self, rate: f64, workload: &Workload) -> f64 {
+        let (from, to) = (&self.from.target, &self.to.target);
+        let address = if to.address.is_global { &to.address } else { &from.address };
+        rate * payload_share(address, from.mtu.min(to.mtu), workload.op, workload.transport, workload.size)
+    }
+
+    /// A description of each port, by its name.
+    pub(super) fn facts(&self) -> impl Iterator<Item = (String, String)> {
+        self.nics().map(|nic| {
+            let (target, link) = (&nic.target, &nic.link);
+            let node = nic.placement.node.map(|node| format!("; NUMA node {node}")).unwrap_or_default();
+            let (ids, firmware, address, mtu) = (target.ids, &target.versions.firmware, target.address, target.mtu);
+            (name(nic), format!("{ids}, firmware {firmware}; {address}, MTU {mtu}; {link}{node}"))
+        })
+    }
+}

@@ -1,0 +1,250 @@
+/*
+ * A device that carries out each request as it is posted, within one thread.
+ * Whatever runs in the timed loop is named stand_in_*, by which the instruction count leaves it out.
+ */
+#include <errno.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <infiniband/verbs.h>
+
+#undef ibv_query_port
+#undef ibv_reg_mr
+
+#define MAX_QPS 64
+#define MAX_WR 4096
+
+/* In the order of Fault in lib.rs. */
+enum { NONE, FLIPS_A_BIT, MOVES_NOTHING, DROPS_THE_TAIL, REFUSES_THE_KEY, HANGS, LOSES_HALF, ADDS_TWICE };
+int stand_in_fault;
+
+struct cq {
+	struct ibv_cq cq;
+	unsigned head, tail;
+	struct ibv_wc entries[];
+};
+
+struct qp {
+	struct ibv_qp_ex ex;
+	uint32_t peer;
+	unsigned requests, head, tail;
+	struct { uint64_t wr_id, addr; } receives[MAX_WR];
+	/* The request that ibv_wr_* is building. */
+	struct ibv_send_wr open;
+};
+
+static struct qp *qps[MAX_QPS];
+
+static void stand_in_complete(struct ibv_cq *base, uint64_t wr_id, enum ibv_wc_status status, uint32_t length)
+{
+	struct cq *cq = (struct cq *)base;
+	if (cq->tail - cq->head == (unsigned)base->cqe)
+		abort();
+	struct ibv_wc *wc = &cq->entries[cq->tail++ % base->cqe];
+	wc->wr_id = wr_id, wc->status = status, wc->byte_len = length;
+}
+
+static void stand_in_move(uint64_t to, uint64_t from, uint32_t length)
+{
+	uint32_t moved = stand_in_fault == MOVES_NOTHING ? 0 : length - (stand_in_fault == DROPS_THE_TAIL);
+	for (uint32_t at = 0; at < moved; at++)
+		((volatile char *)to)[at] = ((char *)from)[at];
+	if (stand_in_fault == FLIPS_A_BIT)
+		((char *)to)[length / 2] ^= 4;
+}
+
+static void stand_in_deliver(struct qp *qp, const struct ibv_send_wr *wr, uint64_t local, uint32_t length)
+{
+	bool is_datagram = qp->ex.qp_base.qp_type == IBV_QPT_UD;
+	struct qp *peer = qps[is_datagram ? wr->wr.ud.remote_qpn : qp->peer];
+	uint32_t header = is_datagram ? sizeof(struct ibv_grh) : 0;
+	if (peer->head == peer->tail || (stand_in_fault == LOSES_HALF && qp->requests++ % 2))
+		return;
+	unsigned next = peer->head++ % MAX_WR;
+	stand_in_move(wr->opcode == IBV_WR_SEND ? peer->receives[next].addr + header : wr->wr.rdma.remote_addr, local, length);
+	stand_in_complete(peer->ex.qp_base.recv_cq, peer->receives[next].wr_id, IBV_WC_SUCCESS, header + length);
+}
+
+static void stand_in_execute(struct qp *qp, const struct ibv_send_wr *wr, uint64_t local, uint32_t length)
+{
+	uint64_t *word = (uint64_t *)wr->wr.atomic.remote_addr;
+	if (stand_in_fault == HANGS)
+		return;
+	if (stand_in_fault == REFUSES_THE_KEY) {
+		stand_in_complete(qp->ex.qp_base.send_cq, wr->wr_id, IBV_WC_REM_ACCESS_ERR, 0);
+		return;
+	}
+	switch (wr->opcode) {
+	case IBV_WR_RDMA_WRITE:
+		stand_in_move(wr->wr.rdma.remote_addr, local, length);
+		break;
+	case IBV_WR_RDMA_READ:
+		stand_in_move(local, wr->wr.rdma.remote_addr, length);
+		break;
+	case IBV_WR_ATOMIC_FETCH_AND_ADD:
+		stand_in_move(local, (uint64_t)word, length);
+		*word += wr->wr.atomic.compare_add << (stand_in_fault == ADDS_TWICE && qp->requests++ == 0);
+		break;
+	case IBV_WR_ATOMIC_CMP_AND_SWP:
+		stand_in_move(local, (uint64_t)word, length);
+		if (*word == wr->wr.atomic.compare_add)
+			*word = wr->wr.atomic.swap;
+		break;
+	default:
+		stand_in_deliver(qp, wr, local, length);
+	}
+	if (wr->send_flags & IBV_SEND_SIGNALED)
+		stand_in_complete(qp->ex.qp_base.send_cq, wr->wr_id, IBV_WC_SUCCESS, length);
+}
+
+static int stand_in_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	for (*bad_wr = NULL; wr; wr = wr->next)
+		stand_in_execute((struct qp *)qp, wr, wr->sg_list->addr, wr->sg_list->length);
+	return 0;
+}
+
+static int stand_in_post_recv(struct ibv_qp *base, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	for (struct qp *qp = (struct qp *)base; (*bad_wr = wr); wr = wr->next, qp->tail++) {
+		if (qp->tail - qp->head == MAX_WR)
+			return ENOMEM;
+		qp->receives[qp->tail % MAX_WR].wr_id = wr->wr_id;
+		qp->receives[qp->tail % MAX_WR].addr = wr->sg_list->addr;
+	}
+	return 0;
+}
+
+static int stand_in_poll_cq(struct ibv_cq *base, int most, struct ibv_wc *wc)
+{
+	int polled = 0;
+	for (struct cq *cq = (struct cq *)base; polled < most && cq->head != cq->tail; polled++)
+		wc[polled] = cq->entries[cq->head++ % base->cqe];
+	return polled;
+}
+
+static struct ibv_send_wr *stand_in_open(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode, uint64_t remote_addr)
+{
+	struct ibv_send_wr *wr = &((struct qp *)qp)->open;
+	wr->wr_id = qp->wr_id, wr->send_flags = qp->wr_flags, wr->opcode = opcode, wr->wr.rdma.remote_addr = remote_addr;
+	return wr;
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static void stand_in_start(struct ibv_qp_ex *qp) {}
+static int stand_in_finish(struct ibv_qp_ex *qp) { return 0; }
+static void stand_in_send(struct ibv_qp_ex *qp) { stand_in_open(qp, IBV_WR_SEND, 0); }
+static void stand_in_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t to) { stand_in_open(qp, IBV_WR_RDMA_WRITE, to); }
+static void stand_in_read(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t at) { stand_in_open(qp, IBV_WR_RDMA_READ, at); }
+
+static void stand_in_write_imm(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t to, __be32 imm)
+{
+	stand_in_open(qp, IBV_WR_RDMA_WRITE_WITH_IMM, to);
+}
+
+static void stand_in_add(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t at, uint64_t add)
+{
+	stand_in_open(qp, IBV_WR_ATOMIC_FETCH_AND_ADD, at)->wr.atomic.compare_add = add;
+}
+
+static void stand_in_swap(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t at, uint64_t compare, uint64_t swap)
+{
+	struct ibv_send_wr *wr = stand_in_open(qp, IBV_WR_ATOMIC_CMP_AND_SWP, at);
+	wr->wr.atomic.compare_add = compare, wr->wr.atomic.swap = swap;
+}
+
+static void stand_in_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
+{
+	((struct qp *)qp)->open.wr.ud.remote_qpn = qpn;
+}
+
+static void stand_in_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t length)
+{
+	stand_in_execute((struct qp *)qp, &((struct qp *)qp)->open, addr, length);
+}
+
+static void stand_in_set_inline(struct ibv_qp_ex *qp, void *addr, size_t length)
+{
+	stand_in_set_sge(qp, 0, (uint64_t)addr, length);
+}
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+	uint32_t number = 0;
+	while (qps[number])
+		if (++number == MAX_QPS)
+			return errno = ENOMEM, NULL;
+	qps[number] = calloc(1, sizeof(struct qp));
+	qps[number]->ex = (struct ibv_qp_ex){
+		.qp_base = { .context = pd->context, .send_cq = init->send_cq, .recv_cq = init->recv_cq,
+			     .qp_num = number, .qp_type = init->qp_type },
+		.wr_start = stand_in_start, .wr_complete = stand_in_finish, .wr_send = stand_in_send,
+		.wr_rdma_write = stand_in_write, .wr_rdma_write_imm = stand_in_write_imm, .wr_rdma_read = stand_in_read,
+		.wr_atomic_fetch_add = stand_in_add, .wr_atomic_cmp_swp = stand_in_swap,
+		.wr_set_ud_addr = stand_in_set_ud_addr, .wr_set_sge = stand_in_set_sge,
+		.wr_set_inline_data = stand_in_set_inline,
+	};
+	return &qps[number]->ex.qp_base;
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+{
+	struct ibv_qp_init_attr plain = { .send_cq = init->send_cq, .recv_cq = init->recv_cq, .qp_type = init->qp_type };
+	return ibv_create_qp(init->pd, &plain);
+}
+
+int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	if (mask & IBV_QP_DEST_QPN)
+		((struct qp *)qp)->peer = attr->dest_qp_num;
+	return 0;
+}
+
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *own, struct ibv_comp_channel *channel, int vector)
+{
+	struct cq *cq = calloc(1, sizeof(*cq) + cqe * sizeof(struct ibv_wc));
+	cq->cq.context = context, cq->cq.cqe = cqe;
+	return &cq->cq;
+}
+
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+{
+	struct ibv_pd *pd = calloc(1, sizeof(*pd));
+	pd->context = context;
+	return pd;
+}
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
+{
+	*attr = (struct ibv_device_attr){ .max_mr_size = 1 << 30, .max_qp = MAX_QPS, .max_qp_wr = MAX_WR,
+					  .max_cqe = 1 << 16, .atomic_cap = IBV_ATOMIC_HCA };
+	return 0;
+}
+
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, size_t size)
+{
+	attr->max_msg_sz = 1 << 24;
+	return 0;
+}
+
+static struct ibv_device device;
+static struct ibv_device *devices[] = { &device, NULL };
+static struct verbs_context extended = {
+	.query_port = query_port, .create_qp_ex = create_qp_ex, .sz = sizeof(struct verbs_context),
+	.context = { .abi_compat = __VERBS_ABI_IS_EXTENDED,
+		     .ops = { .post_send = stand_in_post_send, .post_recv = stand_in_post_recv, .poll_cq = stand_in_poll_cq } },
+};
+
+struct ibv_device **ibv_get_device_list(int *count) { return *count = 1, devices; }
+void ibv_free_device_list(struct ibv_device **list) {}
+const char *ibv_get_device_name(struct ibv_device *device) { return "stand-in"; }
+struct ibv_context *ibv_open_device(struct ibv_device *device) { return &extended.context; }
+int ibv_close_device(struct ibv_context *context) { return 0; }
+struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp) { return (struct ibv_qp_ex *)qp; }
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access) { return calloc(1, sizeof(struct ibv_mr)); }
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr) { return calloc(1, sizeof(struct ibv_ah)); }
+int ibv_destroy_qp(struct ibv_qp *qp) { return qps[qp->qp_num] = NULL, free(qp), 0; }
+int ibv_destroy_cq(struct ibv_cq *cq) { return free(cq), 0; }
+int ibv_destroy_ah(struct ibv_ah *ah) { return free(ah), 0; }
+int ibv_dereg_mr(struct ibv_mr *mr) { return free(mr), 0; }
+int ibv_dealloc_pd(struct ibv_pd *pd) { return free(pd), 0; }

@@ -1,0 +1,105 @@
+//! The counter layouts of hardware, on sysfs trees that are written here.
+
+use std::fs;
+
+use tempfile::TempDir;
+use verbcheck_bench::counters::Source;
+use verbcheck_bench::counters::monitor::{Monitor, Rate, Sample};
+use verbcheck_bench::{Change, Port};
+
+/// One port. Names are relative to its folder, except for those under `net/`.
+struct Tree(TempDir);
+
+impl Tree {
+    fn set(&self, files: &[(&str, &str)]) {
+        for (name, text) in files {
+            let folder = if name.starts_with("net/") { "class" } else { "class/infiniband/nic0/ports/1" };
+            let path = self.0.path().join(folder).join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, format!("{text}\n")).unwrap();
+        }
+    }
+}
+
+fn sample(before: &[(&str, &str)], after: &[(&str, &str)]) -> Sample {
+    let tree = Tree(TempDir::new().unwrap());
+    tree.set(before);
+    let mut monitor = Monitor::start(Port::all(tree.0.path()));
+    tree.set(after);
+    monitor.sample().remove(0)
+}
+
+const INFINIBAND: [(&str, &str); 10] = [
+    ("link_layer", "InfiniBand"),
+    ("rate", "40 Gb/sec (4X QDR)"),
+    ("counters/port_xmit_data", "1000"),
+    ("counters/port_rcv_data", "1000"),
+    ("counters/port_xmit_packets", "10"),
+    ("counters/port_rcv_packets", "10"),
+    ("counters/symbol_error", "2"),
+    ("counters/link_downed", "0"),
+    ("hw_counters/local_ack_timeout_err", "0"),
+    ("hw_counters/rx_write_requests", "0"),
+];
+
+#[test]
+fn port_counters_count_words_and_errors_go_by_name() {
+    let after = [
+        ("counters/port_xmit_data", "1250"),
+        ("counters/port_xmit_packets", "13"),
+        ("counters/symbol_error", "5"),
+        ("hw_counters/local_ack_timeout_err", "1"),
+        ("hw_counters/rx_write_requests", "99"),
+    ];
+    let sample = sample(&INFINIBAND, &after);
+    assert_eq!((sample.sent.counts.bytes, sample.sent.counts.packets), (Change::By(1000), Change::By(3)));
+    assert_eq!(sample.sent.gbit_per_s, Rate::Known(1000.0 * 8e-9 / sample.seconds));
+    assert_eq!(sample.received.gbit_per_s, Rate::Known(0.0));
+    assert_eq!(sample.errors_per_s, Rate::Known(4.0 / sample.seconds));
+    assert_eq!(Vec::from_iter(sample.errors.keys()), ["local_ack_timeout_err", "symbol_error"]);
+    assert_eq!(sample.link.to_string(), "4X QDR, 32 Gb/s of data");
+}
+
+#[test]
+fn a_counter_that_cannot_be_trusted_is_flagged_in_place_of_its_rate() {
+    let table = [
+        ("999", Change::Reset),
+        ("4294967295", Change::Stuck),
+        ("18446744073709551615", Change::Stuck),
+        ("1000000000000000", Change::Implausible),
+        ("N/A (no PMA)", Change::Unreadable),
+    ];
+    for (text, flag) in table {
+        let sample = sample(&INFINIBAND, &[("counters/port_rcv_data", text)]);
+        assert_eq!(sample.received.gbit_per_s, Rate::Flagged(flag), "{text}");
+        assert!(sample.to_string().contains(&flag.to_string()), "{sample}");
+    }
+}
+
+#[test]
+fn a_narrow_counter_that_is_full_does_not_read_as_no_errors() {
+    let sample = sample(&[&INFINIBAND[..], &[("counters/link_downed", "255")]].concat(), &[]);
+    assert_eq!((sample.errors["link_downed"], sample.errors_per_s), (Change::Stuck, Rate::Flagged(Change::Stuck)));
+}
+
+#[test]
+fn without_port_counters_the_driver_and_then_the_net_device_count() {
+    let roce = [
+        ("link_layer", "Ethernet"),
+        ("rate", "40 Gb/sec (4X QDR)"),
+        ("gid_attrs/ndevs/0", "eth7"),
+        ("counters/port_xmit_packets", "N/A (no PMA)"),
+        ("hw_counters/tx_pkts", "0"),
+        ("net/eth7/speed", "25000"),
+        ("net/eth7/statistics/tx_bytes", "0"),
+        ("net/eth7/statistics/tx_packets", "0"),
+    ];
+    let moved = sample(&roce, &[("hw_counters/tx_pkts", "7"), ("net/eth7/statistics/tx_bytes", "700")]);
+    let sent = moved.sent.counts;
+    assert_eq!((sent.packets, sent.packets_from), (Change::By(7), Some(Source::HwCounters)));
+    assert_eq!((sent.bytes, sent.bytes_from), (Change::By(700), Some(Source::NetDevice)));
+    assert_eq!((moved.received.counts.bytes, moved.link.data_gbit_per_s), (Change::Unreadable, Some(25.0)));
+
+    assert_eq!(sample(&roce, &[("net/eth7/speed", "-1")]).link.data_gbit_per_s, None);
+    assert_eq!(sample(&roce, &[("../../parent", "eth7")]).link.data_gbit_per_s, None);
+}

@@ -1,0 +1,14 @@
+//! The benches as `cargo bench` starts them.
+
+use std::process::ExitCode;
+
+use bench::loopback::{self, Options, Outcome};
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let outcome = loopback::run(&Options::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        Outcome::Untested
+    });
+    ExitCode::from(outcome as u8)
+}

@@ -1,0 +1,197 @@
+//! The results of `verbcheck bench`.
+
+mod chart;
+pub mod diff;
+mod html;
+pub mod table;
+mod terms;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+pub use terms::{Change, Latency, Measure, Op, PostApi, Transport, Tuning};
+
+use crate::{Error, file};
+
+const JSON: &str = "report.json";
+const HTML: &str = "report.html";
+
+/// One run of benches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub format: u32,
+    /// In RFC 3339.
+    pub started: String,
+    pub seconds: f64,
+    /// The machine, its software and each port, by name.
+    pub environment: BTreeMap<String, String>,
+    /// What a reader must know before trusting the figures.
+    pub remarks: Vec<String>,
+    pub results: Vec<Measurement>,
+}
+
+/// What was measured. Results with equal benches can be compared.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Bench {
+    /// The requester's port, as `mlx5_0/1`.
+    pub from: String,
+    /// The responder's.
+    pub to: String,
+    pub measure: Measure,
+    pub op: Op,
+    pub transport: Transport,
+    pub both_ways: bool,
+    pub qps: u32,
+    pub threads: u32,
+    pub service_level: u8,
+    pub traffic_class: u8,
+    pub size: u32,
+}
+
+/// What became of a bench.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Verdict {
+    /// Its payloads were right, and no limit applies to it.
+    Measured,
+    /// It also met its limits.
+    Pass,
+    /// It missed a limit, or the NIC misbehaved.
+    Fail,
+    /// The device or the host refused to set it up.
+    NotRun,
+}
+
+/// The result of one bench. The figures are absent if it did not run to its end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    #[serde(flatten)]
+    pub bench: Bench,
+    /// Payload that arrived, in both directions together: the median of the rounds.
+    pub gbit_per_s: Option<f64>,
+    pub msg_per_s: Option<f64>,
+    /// Over all rounds.
+    pub latency: Option<Latency>,
+    /// Each round's Gb/s, or its median latency in µs.
+    pub rounds: Vec<f64>,
+    /// From the least of the rounds to the greatest, as a part of their median. It needs two rounds.
+    pub spread: Option<f64>,
+    /// The payload that the link can carry one way, at this size and MTU.
+    pub capacity_gbit_per_s: Option<f64>,
+    /// The part of that which was reached, in the slower direction.
+    pub share: Option<f64>,
+    /// The part of the messages that did not arrive, on UC and UD.
+    pub loss: f64,
+    pub tuning: Tuning,
+    pub huge_pages: bool,
+    /// The error and retry counters that did not stand still.
+    pub counters: BTreeMap<String, Change>,
+    pub verdict: Verdict,
+    pub message: String,
+}
+
+/// The middle one of `values`, or the mean of the middle two.
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    let upper = values.get(values.len() / 2)?;
+    Some((values[(values.len() - 1) / 2] + upper) / 2.0)
+}
+
+/// The least and the greatest of `values`.
+fn range(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
+    values.into_iter().fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), it| (low.min(it), high.max(it)))
+}
+
+/// From the least of `values` to the greatest, as a part of their median.
+pub fn spread(values: &[f64]) -> Option<f64> {
+    let (low, high) = range(values.iter().copied());
+    Some((high - low) / median(values.iter().copied())?).filter(|spread| values.len() > 1 && spread.is_finite())
+}
+
+impl Measurement {
+    /// Gb/s, or the median latency in µs.
+    pub fn figure(&self) -> Option<f64> {
+        match self.bench.measure {
+            Measure::Bandwidth => self.gbit_per_s,
+            Measure::Latency => self.latency.map(|latency| latency.p50_us),
+        }
+    }
+}
+
+impl Bench {
+    /// The port or the two.
+    pub fn route(&self) -> String {
+        if self.from == self.to { self.from.clone() } else { format!("{} to {}", self.from, self.to) }
+    }
+
+    /// The operation and whatever about it is not the default, such as `write rc, 4 QPs`.
+    pub fn traffic(&self) -> String {
+        let parts = [
+            Some(format!("{} {}", self.op, self.transport)),
+            self.both_ways.then(|| "both ways".into()),
+            (self.qps > 1).then(|| format!("{} QPs", self.qps)),
+            (self.threads > 1).then(|| format!("{} threads", self.threads)),
+            (self.service_level > 0).then(|| format!("SL {}", self.service_level)),
+            (self.traffic_class > 0).then(|| format!("class {}", self.traffic_class)),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl fmt::Display for Bench {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}, {}, on {}", self.measure, self.traffic(), table::size(self.size), self.route())
+    }
+}
+
+fn json_path(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join(JSON) } else { path.to_owned() }
+}
+
+impl Report {
+    /// Whether `path`, a file or its folder, holds a bench's report and not the suite's.
+    pub fn is_at(path: &Path) -> bool {
+        #[derive(Deserialize)]
+        struct Shape {
+            results: Option<IgnoredAny>,
+        }
+        let path = json_path(path);
+        // A pipe can be read only once.
+        let json = path.is_file().then(|| file::read(&path).ok()).flatten().unwrap_or_default();
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
+        serde_json::from_slice(json).is_ok_and(|Shape { results }| results.is_some())
+    }
+
+    /// Whether [`Report::save`] would overwrite something other than an earlier bench's report.
+    pub fn would_displace(folder: &Path) -> bool {
+        folder.join(JSON).exists() && !Self::is_at(folder)
+    }
+
+    /// Reads a report.json, or the one in a folder.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        let path = json_path(path);
+        file::parse_versioned(&path, &file::read(&path)?).map_err(|error| match error {
+            Error::Malformed { path, cause } => Error::NoBench { path, cause },
+            other => other,
+        })
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a report has only string keys") + "\n"
+    }
+
+    /// Writes report.json and report.html into `folder`.
+    pub fn save(&self, folder: &Path) -> Result<(), Error> {
+        file::replace(&folder.join(JSON), &self.to_json())?;
+        file::replace(&folder.join(HTML), &html::render(self))
+    }
+
+    pub fn has(&self, verdict: Verdict) -> bool {
+        self.results.iter().any(|result| result.verdict == verdict)
+    }
+}

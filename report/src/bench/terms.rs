@@ -1,0 +1,121 @@
+//! What a bench does and finds, in the words that flags, tables and JSON share.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+macro_rules! words {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Display, EnumString, VariantNames)]
+        #[serde(rename_all = "kebab-case")]
+        #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+        pub enum $name {
+            $($(#[$note])* $variant,)*
+        }
+    )*};
+}
+
+words! {
+    /// The operation under test.
+    Op {
+        Write,
+        Read,
+        Send,
+        FetchAdd,
+        CompareSwap,
+    }
+
+    /// The kind of QP.
+    Transport {
+        Rc,
+        Uc,
+        Ud,
+    }
+
+    /// How requests are paced, and so what is found.
+    Measure {
+        /// As many at a time as the queue holds.
+        Bandwidth,
+        /// One at a time.
+        Latency,
+    }
+
+    /// How requests reach the provider.
+    PostApi {
+        /// `ibv_post_send`.
+        Classic,
+        /// `ibv_wr_*`.
+        Wr,
+    }
+}
+
+impl Op {
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Self::FetchAdd | Self::CompareSwap)
+    }
+
+    /// Whether the payload goes from the requester to the responder.
+    pub fn pushes(self) -> bool {
+        matches!(self, Self::Write | Self::Send)
+    }
+}
+
+/// How requests are posted. It changes their speed, and not what they do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tuning {
+    pub post_api: PostApi,
+    /// Requests in one post.
+    pub batch: u32,
+    /// Requests that a QP may have outstanding.
+    pub depth: u32,
+    /// Requests for each completion: a multiple of `batch`, and at most `depth`.
+    pub signal_every: u32,
+    /// Whether the payload is copied into the request.
+    pub inline: bool,
+}
+
+impl fmt::Display for Tuning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { post_api, batch, depth, signal_every, inline } = self;
+        write!(f, "{post_api} {batch}/{signal_every}/{depth}{}", if *inline { " inline" } else { "" })
+    }
+}
+
+/// Half a round trip for write and send, and a whole one for read and atomics.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub samples: u64,
+    pub mean_us: f64,
+    pub p50_us: f64,
+    pub p99_us: f64,
+    pub p99_9_us: f64,
+    pub max_us: f64,
+}
+
+/// How far a counter moved, or why that cannot be told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Change {
+    /// It went back.
+    Reset,
+    /// It stands at the most that it can hold.
+    Stuck,
+    /// It grew by more than the link can carry.
+    Implausible,
+    /// Its file is missing, or holds no number.
+    Unreadable,
+    #[serde(untagged)]
+    #[strum(to_string = "{0}")]
+    By(u64),
+}
+
+impl Change {
+    /// The growth, if it is known.
+    pub fn count(self) -> Option<u64> {
+        if let Self::By(count) = self { Some(count) } else { None }
+    }
+}

@@ -1,0 +1,81 @@
+//! `verbcheck counters`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::ensure;
+use bench::Port;
+use bench::counters::monitor::{Monitor, Sample};
+use harness::Status;
+
+/// Show each port's live rates of bytes, packets and errors
+#[derive(clap::Args)]
+pub struct Counters {
+    /// Only this device [default: all]
+    #[arg(long, alias = "device_name", env = "VERBCHECK_DEVICE_NAME", value_name = "NAME")]
+    device_name: Option<String>,
+
+    /// Only this port, counted from 1 [default: all]
+    #[arg(long, alias = "port_num", env = "VERBCHECK_PORT", value_name = "N")]
+    port: Option<u8>,
+
+    /// The time between samples
+    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = interval)]
+    interval: Duration,
+
+    /// Stop after this many samples [default: at Ctrl-C]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    count: Option<u64>,
+
+    /// Print a line of JSON for each port and sample
+    #[arg(long)]
+    json: bool,
+
+    /// Where sysfs is mounted
+    #[arg(long, value_name = "DIR", default_value = Port::SYSFS)]
+    sysfs: PathBuf,
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.1..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("give from 0.1 to 86400 seconds; drivers cache counters for 10 ms")
+}
+
+impl Counters {
+    pub fn run(self) -> anyhow::Result<Status> {
+        let mut monitor = Monitor::start(self.ports()?);
+        for nth in 0..self.count.unwrap_or(u64::MAX) {
+            thread::sleep(self.interval);
+            let samples = monitor.sample();
+            let mut text = String::new();
+            if !self.json && (nth == 0 || samples.len() > 1) {
+                text = format!("{}{}\n", if nth == 0 { "" } else { "\n" }, Sample::heading());
+            }
+            for sample in samples {
+                text += &if self.json { serde_json::to_string(&sample)? } else { sample.to_string() };
+                text.push('\n');
+            }
+            match io::stdout().write_all(text.as_bytes()) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
+                written => written?,
+            }
+        }
+        Ok(Status::AsExpected)
+    }
+
+    fn ports(&self) -> anyhow::Result<Vec<Port>> {
+        let mut ports = Port::all(&self.sysfs);
+        ensure!(
+            !ports.is_empty(),
+            "this machine has no RDMA device; load your NIC's driver, or ask `verbcheck doctor`"
+        );
+        let present: Vec<_> = ports.iter().map(|port| format!("{}/{}", port.device, port.number)).collect();
+        // An empty name and port 0 mean any, as they do for the suite.
+        ports.retain(|port| self.device_name.as_ref().is_none_or(|name| name.is_empty() || *name == port.device));
+        ports.retain(|port| self.port.is_none_or(|number| number == 0 || number == port.number));
+        ensure!(!ports.is_empty(), "no port fits --device-name and --port; there are {}", present.join(", "));
+        Ok(ports)
+    }
+}

@@ -1,0 +1,86 @@
+//! The benches and the counter monitor on SoftRoCE, in one boot.
+
+use guest::Config;
+use report::bench::{Measure, Report, Verdict};
+use serde_json::Value;
+
+use crate::lab::{Finished, Lab};
+
+const BRIEFLY: &str = "verbcheck bench --seconds 0.02 --rounds 2";
+const PINNED: &str = "--batch 2 --depth 8 --inline false";
+
+fn bench(lab: &mut Lab, flags: &str) -> Report {
+    lab.succeed(&format!("{BRIEFLY} --report /dev/shm/bench {flags}"));
+    let report: Report = serde_json::from_str(&lab.succeed("cat /dev/shm/bench/report.json")).unwrap();
+    for result in &report.results {
+        assert!(result.figure() > Some(0.0) && result.rounds.len() == 2, "{result:?}");
+    }
+    report
+}
+
+#[test]
+fn benches_and_counters_work_on_a_device() {
+    let mut lab = Lab::boot(Config::default());
+    every_kind_of_traffic_is_measured(&mut lab);
+    limits_decide_the_exit_status(&mut lab);
+    what_the_device_cannot_do_is_refused(&mut lab);
+    counters_see_the_traffic(&mut lab);
+    a_second_device_is_reached(&mut lab);
+}
+
+fn every_kind_of_traffic_is_measured(lab: &mut Lab) {
+    let all = "--op write,read,send,fetch-add,compare-swap --transport rc,uc,ud --size 200";
+    for api in ["classic", "wr"] {
+        let report = bench(lab, &format!("{all} --measure bandwidth,latency --post-api {api} {PINNED}"));
+        assert_eq!(report.results.iter().filter(|result| result.bench.measure == Measure::Latency).count(), 8);
+        assert_eq!(report.results.len(), 16);
+        assert!(
+            report.results.iter().all(|result| result.tuning.post_api.to_string() == api && result.share.is_none())
+        );
+    }
+    assert_eq!(lab.succeed("grep -c '<svg' /dev/shm/bench/report.html").trim(), "2");
+    let many = "--op write,send --size 64,9000 --both-ways --qps 3 --threads 2 --traffic-class 32 --mtu 1024 --depth 8";
+    assert_eq!(bench(lab, many).results.len(), 4);
+}
+
+fn limits_decide_the_exit_status(lab: &mut Lab) {
+    let large = format!("--op write --size 64K --min-share 90% --post-api classic {PINNED}");
+    let unjudged = bench(lab, &large);
+    assert_eq!(unjudged.results[0].verdict, Verdict::Measured);
+    assert!(unjudged.remarks.iter().any(|remark| remark.contains("no meaningful rate")), "{unjudged:?}");
+    assert_eq!(bench(lab, &format!("{large} --link-rate 0.000001")).results[0].verdict, Verdict::Pass);
+    assert_eq!(lab.run(&format!("{BRIEFLY} {large} --link-rate 100000")).status, 1);
+}
+
+fn what_the_device_cannot_do_is_refused(lab: &mut Lab) {
+    let table = [
+        (format!("{BRIEFLY} --op send --transport ud --size 64,4097"), "at most 4096 bytes"),
+        (format!("{BRIEFLY} --op write --qps 100000000"), "lower --qps"),
+        (format!("{BRIEFLY} --op write --size 8M --qps 1000 --threads 100"), "lower --size or --qps"),
+        (
+            format!("(ulimit -l 8192; setpriv --bounding-set -ipc_lock {BRIEFLY} --op write --size 64,4M)"),
+            "memlock limit",
+        ),
+    ];
+    for (command, cause) in table {
+        let Finished { status, text } = lab.run(&command);
+        assert!(status == 2 && text.contains(cause) && !text.contains("Gb/s"), "{command} gave {status}: {text}");
+    }
+}
+
+fn counters_see_the_traffic(lab: &mut Lab) {
+    let traffic = format!("verbcheck bench --op write --size 64 --seconds 600 --post-api classic {PINNED}");
+    let watch = "timeout 120 verbcheck counters --json --interval 0.2 | grep -m1 '\"packets\":[1-9][0-9][0-9]'";
+    let line = lab.succeed(&format!("({traffic} >/dev/null & {watch}; kill $!)"));
+    let sample: Value = serde_json::from_str(&line).unwrap();
+    assert_eq!((&sample["device"], &sample["sent"]["packets_from"]), (&"rxe0".into(), &"hw_counters".into()));
+    assert!(sample["received"]["packets_per_s"].as_f64() > Some(0.0) && sample["link"]["data_gbit_per_s"].is_null());
+}
+
+fn a_second_device_is_reached(lab: &mut Lab) {
+    lab.succeed("ip link add dummy1 up type dummy && ip address add 198.51.100.1/24 dev dummy1");
+    lab.succeed("rdma link add rxe1 type rxe netdev dummy1");
+    let one = format!("--op write --size 64 --post-api classic {PINNED}");
+    let routes = |report: Report| report.results.iter().map(|result| result.bench.route()).collect::<Vec<_>>();
+    assert_eq!(routes(bench(lab, &format!("{one} --all-devices"))), ["rxe0/1", "rxe1/1"]);
+}

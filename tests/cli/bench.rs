@@ -1,0 +1,40 @@
+//! `verbcheck bench`, `counters` and `diff`, as far as they need no device.
+
+use std::fs;
+
+use crate::verbcheck;
+
+const SAMPLE: &str = "report/tests/samples/format-1/bench.json";
+const SUITE_SAMPLE: &str = "report/tests/samples/format-1/report.json";
+
+#[test]
+fn bad_input_is_refused_before_a_guest_boots() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(SUITE_SAMPLE, folder.path().join("report.json")).unwrap();
+    let table = [
+        (&["--op", "read", "--transport", "ud"][..], "ud has no read"),
+        (&["--size", "3G"], "2 GiB"),
+        (&["--seconds", "0"], "above zero"),
+        (&["--report", folder.path().to_str().unwrap()], "not a bench's"),
+    ];
+    for (flags, cause) in table {
+        let refused = verbcheck([&["bench", "--guest"], flags].concat());
+        assert!(refused.status == 2 && refused.stderr.contains(cause), "{flags:?}: {}", refused.stderr);
+    }
+}
+
+#[test]
+fn diff_compares_benches_with_benches() {
+    let same = verbcheck(["diff", SAMPLE, SAMPLE]);
+    assert!(same.status == 0 && same.stdout.contains("0 regressed"), "{}{}", same.stdout, same.stderr);
+    let mixed = verbcheck(["diff", SUITE_SAMPLE, SAMPLE]);
+    assert!(mixed.status == 2 && mixed.stderr.contains("`verbcheck bench`"), "{}", mixed.stderr);
+}
+
+#[test]
+fn counters_name_the_ports_that_there_are() {
+    let sysfs = tempfile::tempdir().unwrap();
+    fs::create_dir_all(sysfs.path().join("class/infiniband/mlx5_0/ports/1")).unwrap();
+    let refused = verbcheck(["counters", "--port", "2", "--sysfs", sysfs.path().to_str().unwrap()]);
+    assert!(refused.status == 2 && refused.stderr.contains("mlx5_0/1"), "{}", refused.stderr);
+}

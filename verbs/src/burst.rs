@@ -1,0 +1,245 @@
+//! Posting and polling for benchmarks: everything is built once, and nothing is allocated, logged or spoilt after.
+
+use std::ffi::c_int;
+use std::{ptr, slice};
+
+use rdma_sys as sys;
+
+use crate::handle::zeroed;
+use crate::post::raw_send;
+use crate::{Cq, Errno, Error, Memory, Qp, RecvWr, Result, SendFlags, SendOp, SendWr, Sge, WcStatus, inlines};
+
+#[inline(always)]
+fn status(verb: &'static str, returned: c_int) -> Result<()> {
+    if returned == 0 { Ok(()) } else { Err(failure(verb, returned)) }
+}
+
+#[cold]
+fn failure(verb: &'static str, code: c_int) -> Error {
+    Error::new(verb, Errno(code), Errno(code))
+}
+
+fn only_sge(sges: &[Sge]) -> sys::ibv_sge {
+    assert_eq!(sges.len(), 1, "a prebuilt request has one SGE");
+    sges[0].raw()
+}
+
+/// Gives the provider every request of a chain. There is one for each API, operation and kind of data.
+type Post = unsafe fn(&SendChain) -> Result<()>;
+
+/// Requests of one operation, each with one SGE, that are posted together again and again.
+pub struct SendChain {
+    post: Post,
+    raw: *mut sys::ibv_qp,
+    extended: *mut sys::ibv_qp_ex,
+    requests: Vec<sys::ibv_send_wr>,
+    flags: u32,
+    _alive: (Qp, Vec<SendWr>, Vec<sys::ibv_sge>),
+}
+
+// SAFETY: the pointers lead to the chain's own heap blocks and to objects that it keeps alive, none tied to a thread.
+unsafe impl Send for SendChain {}
+// SAFETY: every method needs it exclusively.
+unsafe impl Sync for SendChain {}
+
+impl SendChain {
+    /// A chain that goes through `ibv_wr_*` if `qp` was made with its operation, and else through `ibv_post_send`.
+    pub fn new(qp: &Qp, chain: Vec<SendWr>) -> Self {
+        let first = chain.first().expect("a chain has at least one request");
+        let is_alike = |wr: &SendWr| {
+            (wr.op.opcode(), wr.flags, wr.to.is_some()) == (first.op.opcode(), first.flags, first.to.is_some())
+        };
+        assert!(chain.iter().all(is_alike), "the requests of a prebuilt chain differ only in their addresses");
+        assert!(!first.flags.contains(SendFlags::SIGNALED), "each post says whether it is signalled");
+
+        let mut sges: Vec<_> = chain.iter().map(|wr| only_sge(&wr.sges)).collect();
+        let mut requests: Vec<_> = chain.iter().zip(sges.chunks_mut(1)).map(|(wr, sge)| raw_send(wr, sge)).collect();
+        for position in 1..requests.len() {
+            requests[position - 1].next = &raw mut requests[position];
+        }
+        let raw = qp.owned.raw();
+        let (post, extended) = if qp.send_ops.contains(first.op.send_op()) {
+            // SAFETY: the QP is alive.
+            let extended = unsafe { sys::ibv_qp_to_qp_ex(raw) };
+            assert!(!extended.is_null(), "ibv_qp_to_qp_ex returned NULL");
+            (builder_loop(first), extended)
+        } else {
+            (post_classic as Post, ptr::null_mut())
+        };
+        Self { post, raw, extended, requests, flags: first.flags.bits(), _alive: (qp.clone(), chain, sges) }
+    }
+
+    /// Posts the whole chain. If `signalled`, its last request asks for a completion.
+    #[inline]
+    pub fn post(&mut self, signalled: bool) -> Result<()> {
+        if let Some(last) = self.requests.last_mut() {
+            last.send_flags = self.flags | if signalled { SendFlags::SIGNALED.bits() } else { 0 };
+        }
+        // SAFETY: `new` chose the function for this QP and these requests.
+        unsafe { (self.post)(self) }
+    }
+}
+
+unsafe fn post_classic(chain: &SendChain) -> Result<()> {
+    let mut bad_wr = ptr::null_mut();
+    // SAFETY: the QP is alive, and providers only read the linked requests.
+    status("ibv_post_send", unsafe {
+        inlines::ibv_post_send(chain.raw, chain.requests.as_ptr().cast_mut(), &mut bad_wr)
+    })
+}
+
+/// The loop over `ibv_wr_*` for requests like `sample`, so that nothing is decided for each request.
+fn builder_loop(sample: &SendWr) -> Post {
+    macro_rules! each {
+        (|$qp:ident, $wr:ident| $build:expr) => {
+            if sample.flags.contains(SendFlags::INLINE) {
+                each!(|$qp, $wr| $build, |sge| ibv_wr_set_inline_data(sge.addr as *mut _, sge.length as usize))
+            } else {
+                each!(|$qp, $wr| $build, |sge| ibv_wr_set_sge(sge.lkey, sge.addr, sge.length))
+            }
+        };
+        (|$qp:ident, $wr:ident| $build:expr, |$sge:ident| $setter:ident($($argument:expr),*)) => {
+            // SAFETY: the QP is alive and was made with this operation, whose member of the union `raw_send` filled.
+            |chain: &SendChain| unsafe {
+                let $qp = chain.extended;
+                inlines::ibv_wr_start($qp);
+                for $wr in &chain.requests {
+                    ((*$qp).wr_id, (*$qp).wr_flags) = ($wr.wr_id, $wr.send_flags);
+                    $build;
+                    let $sge = &*$wr.sg_list;
+                    inlines::$setter($qp, $($argument),*);
+                }
+                status("ibv_wr_complete", inlines::ibv_wr_complete($qp))
+            }
+        };
+    }
+    match sample.op {
+        SendOp::Send if sample.to.is_some() => each!(|qp, wr| {
+            inlines::ibv_wr_send(qp);
+            inlines::ibv_wr_set_ud_addr(qp, wr.wr.ud.ah, wr.wr.ud.remote_qpn, wr.wr.ud.remote_qkey)
+        }),
+        SendOp::Send => each!(|qp, wr| inlines::ibv_wr_send(qp)),
+        SendOp::Write { .. } => each!(|qp, wr| inlines::ibv_wr_rdma_write(qp, wr.wr.rdma.rkey, wr.wr.rdma.remote_addr)),
+        SendOp::WriteWithImm { .. } => each!(|qp, wr| {
+            let imm = wr.imm_data_invalidated_rkey_union.imm_data;
+            inlines::ibv_wr_rdma_write_imm(qp, wr.wr.rdma.rkey, wr.wr.rdma.remote_addr, imm)
+        }),
+        SendOp::Read { .. } => each!(|qp, wr| inlines::ibv_wr_rdma_read(qp, wr.wr.rdma.rkey, wr.wr.rdma.remote_addr)),
+        SendOp::FetchAdd { .. } => each!(|qp, wr| {
+            let at = &wr.wr.atomic;
+            inlines::ibv_wr_atomic_fetch_add(qp, at.rkey, at.remote_addr, at.compare_add)
+        }),
+        SendOp::CompareSwap { .. } => each!(|qp, wr| {
+            let at = &wr.wr.atomic;
+            inlines::ibv_wr_atomic_cmp_swp(qp, at.rkey, at.remote_addr, at.compare_add, at.swap)
+        }),
+        _ => panic!("{} cannot be prebuilt", sample.op.opcode()),
+    }
+}
+
+/// Receives, each with one SGE, that are posted together again and again.
+pub struct RecvChain {
+    raw: *mut sys::ibv_qp,
+    requests: Vec<sys::ibv_recv_wr>,
+    _alive: (Qp, Vec<sys::ibv_sge>),
+}
+
+// SAFETY: as for `SendChain`.
+unsafe impl Send for RecvChain {}
+// SAFETY: as for `SendChain`.
+unsafe impl Sync for RecvChain {}
+
+impl RecvChain {
+    pub fn new(qp: &Qp, chain: &[RecvWr]) -> Self {
+        assert!(!chain.is_empty(), "a chain has at least one request");
+        let mut sges: Vec<_> = chain.iter().map(|wr| only_sge(&wr.sges)).collect();
+        let unlinked = |(wr, sge): (&RecvWr, &mut sys::ibv_sge)| sys::ibv_recv_wr {
+            wr_id: wr.wr_id,
+            next: ptr::null_mut(),
+            sg_list: sge,
+            num_sge: 1,
+        };
+        let mut requests: Vec<_> = chain.iter().zip(&mut sges).map(unlinked).collect();
+        for position in 1..requests.len() {
+            requests[position - 1].next = &raw mut requests[position];
+        }
+        Self { raw: qp.owned.raw(), requests, _alive: (qp.clone(), sges) }
+    }
+
+    /// Posts the whole chain.
+    #[inline]
+    pub fn post(&mut self) -> Result<()> {
+        let mut bad_wr = ptr::null_mut();
+        // SAFETY: the QP is alive, and the chain holds its requests and their lists.
+        status("ibv_post_recv", unsafe { inlines::ibv_post_recv(self.raw, self.requests.as_mut_ptr(), &mut bad_wr) })
+    }
+}
+
+/// A completion where the provider wrote it.
+#[repr(transparent)]
+pub struct Polled(sys::ibv_wc);
+
+impl Polled {
+    #[inline]
+    pub fn wr_id(&self) -> u64 {
+        self.0.wr_id
+    }
+
+    #[inline]
+    pub fn is_success(&self) -> bool {
+        self.0.status == sys::ibv_wc_status::IBV_WC_SUCCESS
+    }
+
+    #[inline]
+    pub fn byte_len(&self) -> u32 {
+        self.0.byte_len
+    }
+
+    pub fn status(&self) -> WcStatus {
+        WcStatus::from_raw(self.0.status)
+    }
+
+    pub fn vendor_err(&self) -> u32 {
+        self.0.vendor_err
+    }
+}
+
+/// Polls a CQ into one array.
+pub struct Poller {
+    raw: *mut sys::ibv_cq,
+    entries: Vec<sys::ibv_wc>,
+    _alive: Cq,
+}
+
+// SAFETY: as for `SendChain`.
+unsafe impl Send for Poller {}
+// SAFETY: as for `SendChain`.
+unsafe impl Sync for Poller {}
+
+impl Poller {
+    /// Takes up to `most` completions at a time.
+    pub fn new(cq: &Cq, most: u16) -> Self {
+        Self { raw: cq.owned.raw(), entries: (0..most).map(|_| zeroed()).collect(), _alive: cq.clone() }
+    }
+
+    #[inline]
+    pub fn poll(&mut self) -> Result<&[Polled]> {
+        let room = self.entries.len();
+        // SAFETY: the CQ is alive, and `entries` has `room` elements.
+        let polled = unsafe { inlines::ibv_poll_cq(self.raw, room as c_int, self.entries.as_mut_ptr()) };
+        if polled as usize > room {
+            return Err(failure("ibv_poll_cq", polled));
+        }
+        // SAFETY: `Polled` is transparent, and `polled` is within `entries`.
+        Ok(unsafe { slice::from_raw_parts(self.entries.as_ptr().cast(), polled as usize) })
+    }
+}
+
+impl Memory {
+    /// Reads a byte afresh, to watch for a write from the NIC.
+    #[inline]
+    pub fn watch(&self, offset: usize) -> u8 {
+        // SAFETY: `at` checked the bounds.
+        unsafe { self.at(offset, 1).read_volatile() }
+    }
+}
