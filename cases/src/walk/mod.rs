@@ -2,6 +2,7 @@
 
 mod engine;
 mod findings;
+mod pace;
 mod programs;
 mod situations;
 mod threads;

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::thread;
-use std::time::Instant;
 
 use fixtures::prelude::*;
 use harness::{check, setting};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{Config, RngSeed, TestRng, TestRunner};
 use verbs::{Completion, Cq, Memory, Mr, Pd, Qp, RecvWr, Remote, SendOp, SendWr, Sge};
+
+use super::pace;
 
 const THREADS: usize = 4;
 const LINKS: usize = 3;
@@ -210,8 +211,7 @@ impl Walker<'_> {
 #[conformance(required, soaks, seconds = 120)]
 fn shared_objects_keep_their_invariants() {
     let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(setting().seed), ..Config::default() });
-    let (start, soak) = (Instant::now(), setting().soak.unwrap_or_default());
-    for round in 1.. {
+    for _ in pace::rounds(1, "rounds").take_while(|_| !check::has_failed()) {
         let commons = &Commons::open();
         thread::scope(|scope| {
             for thread in 0..THREADS {
@@ -228,9 +228,5 @@ fn shared_objects_keep_their_invariants() {
             commons.memory.read(0, 8) == count.to_ne_bytes()
         });
         holds("no completion is left over", commons.cq.poll(1).must().is_empty());
-        if check::has_failed() || start.elapsed() >= soak {
-            break;
-        }
-        check::progress(format_args!("{round} rounds"));
     }
 }

@@ -10,7 +10,7 @@ mod run;
 use std::cell::RefCell;
 use std::fs::File;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fixtures::{scaled, wait};
 use harness::{check, setting};
@@ -18,6 +18,8 @@ use model::{Focus, Programs, Replay, Shrinking, Situation, Step};
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 use run::{Mismatch, Stage, Trace};
+
+use super::pace;
 
 const PROGRAM_LENGTH: usize = 160;
 
@@ -30,8 +32,7 @@ pub fn explore(focus: Focus) {
     stage.abilities.avoided = known::situations_to_avoid(&stage);
     let programs = Programs { abilities: stage.abilities.clone(), focus, length: PROGRAM_LENGTH };
     let mut runner = runner(setting().seed.wrapping_mul(64).wrapping_add(focus as u64));
-    let (start, soak) = (Instant::now(), setting().soak.unwrap_or_default());
-    for count in 1.. {
+    for _ in pace::rounds(scaled(40, 6), "programs") {
         let program = programs.new_tree(&mut runner).expect("programs are never rejected").current();
         let Trace { pinned, novel } = stage.run(&program);
         report::pinned(&pinned);
@@ -40,12 +41,6 @@ pub fn explore(focus: Focus) {
             return report::novel(&mismatch, &smallest);
         }
         check::held();
-        if count >= scaled(40, 6) && start.elapsed() >= soak {
-            break;
-        }
-        if !soak.is_zero() {
-            check::progress(format_args!("{count} programs"));
-        }
     }
 }
 
