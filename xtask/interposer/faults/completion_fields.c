@@ -17,7 +17,8 @@ static enum fate half_an_atomic(struct cq_note *note, struct ibv_wc *wc)
 		wc->byte_len = 4;
 	return DELIVER;
 }
-FAULT(atomic_length_wrong, "Atomics complete with a length of 4", .likely = "rdma::atomics", .completion = half_an_atomic);
+FAULT(atomic_length_wrong, "Atomics complete with a length of 4",
+      .likely = "rdma::atomics", .completion = half_an_atomic);
 
 static enum fate any_immediate_is_a_write(struct cq_note *note, struct ibv_wc *wc)
 {
@@ -34,7 +35,8 @@ static enum fate no_source_on_srq(struct cq_note *note, struct ibv_wc *wc)
 		wc->src_qp = 0;
 	return DELIVER;
 }
-FAULT(srq_datagram_has_no_source, "A UD QP on an SRQ gets no src_qp", .likely = "srq::receiving", .completion = no_source_on_srq);
+FAULT(srq_datagram_has_no_source, "A UD QP on an SRQ gets no src_qp",
+      .likely = "srq::receiving", .completion = no_source_on_srq);
 
 static enum fate header_not_counted(struct cq_note *note, struct ibv_wc *wc)
 {
@@ -71,7 +73,8 @@ static void swap_immediate(struct request *request)
 	if (request->wr->opcode == IBV_WR_SEND_WITH_IMM)
 		request->wr->imm_data = __builtin_bswap32(request->wr->imm_data);
 }
-FAULT(immediate_byte_swapped, "The sender swaps the bytes of a SEND's immediate", .walk = "data", .send = swap_immediate);
+FAULT(immediate_byte_swapped, "The sender swaps the bytes of a SEND's immediate",
+      .walk = "data", .send = swap_immediate);
 
 static enum fate short_wr_id(struct cq_note *note, struct ibv_wc *wc)
 {

@@ -16,7 +16,8 @@ static int resize_losing_one(struct ibv_cq *cq, int cqe)
 	resize_and_take(cq, cqe, 1, &result);
 	return result;
 }
-FAULT(resize_loses_a_completion, "The oldest waiting completion is not copied", .likely = "cq::resize", .verbs.resize_cq = resize_losing_one);
+FAULT(resize_loses_a_completion, "The oldest waiting completion is not copied",
+      .likely = "cq::resize", .verbs.resize_cq = resize_losing_one);
 
 /* Held completions go out last first. */
 static int resize_reordering(struct ibv_cq *cq, int cqe)
@@ -52,5 +53,5 @@ static int arm_unless_resized(struct ibv_cq *cq, int solicited_only)
 {
 	return cq_note(cq)->state ? 0 : real.req_notify_cq(cq, solicited_only);
 }
-FAULT(resized_cq_cannot_be_armed, "After a resize, requests for an event are dropped", .likely = "cq::resize",
+FAULT(resized_cq_cannot_be_armed, "After a resize, requests for an event are dropped", .likely = "channel::arming",
       .verbs.resize_cq = resize_losing_doorbell, .verbs.req_notify_cq = arm_unless_resized);

@@ -15,7 +15,8 @@ static void never_advance(struct ibv_qp_ex *qp)
 {
 	qp->wr_set_sge_list = set_list_with_first_address;
 }
-FAULT(wr_list_not_advanced, "ibv_wr_set_sge_list takes the first SGE's address for all", .walk = "data", .extended_qp = never_advance);
+FAULT(wr_list_not_advanced, "ibv_wr_set_sge_list takes the first SGE's address for all",
+      .walk = "data", .extended_qp = never_advance);
 
 static void set_no_inline_data(struct ibv_qp_ex *qp, void *addr, size_t length)
 {
@@ -26,7 +27,8 @@ static void nothing_left_to_send(struct ibv_qp_ex *qp)
 {
 	qp->wr_set_inline_data = set_no_inline_data;
 }
-FAULT(wr_inline_sends_nothing, "ibv_wr_set_inline_data leaves no bytes to send", .walk = "data", .extended_qp = nothing_left_to_send);
+FAULT(wr_inline_sends_nothing, "ibv_wr_set_inline_data leaves no bytes to send",
+      .walk = "data", .extended_qp = nothing_left_to_send);
 
 static int complete_every_other(struct ibv_qp_ex *qp)
 {
@@ -55,7 +57,7 @@ static void no_empty_datagrams(struct ibv_qp_ex *qp)
 		qp->wr_set_sge = set_sge_needing_bytes;
 }
 FAULT(wr_empty_datagram_fails, "An empty datagram through ibv_wr_set_sge completes in error",
-      .likely = "ud::sizes", .extended_qp = no_empty_datagrams);
+      .likely = "rdma::transfers::empty_message", .extended_qp = no_empty_datagrams);
 
 static struct ibv_cq_ex *create_doubling(struct ibv_context *context, struct ibv_cq_init_attr_ex *init)
 {
@@ -78,4 +80,5 @@ static void immediate_in_host_order(struct ibv_cq_ex *cq)
 {
 	cq->read_imm_data = read_swapped_immediate;
 }
-FAULT(cq_ex_immediate_swapped, "ibv_wc_read_imm_data gives host order", .likely = "cq_ex::", .extended_cq = immediate_in_host_order);
+FAULT(cq_ex_immediate_swapped, "ibv_wc_read_imm_data gives host order",
+      .likely = "cq_ex::", .extended_cq = immediate_in_host_order);

@@ -7,7 +7,8 @@ static void first_piece_only(struct request *request)
 	if (take_inline(request))
 		request->wr->num_sge = 1;
 }
-FAULT(inline_first_piece_only, "Only the first SGE of an inline request is sent", .walk = "data", .send = first_piece_only);
+FAULT(inline_first_piece_only, "Only the first SGE of an inline request is sent",
+      .walk = "data", .send = first_piece_only);
 
 static void offset_not_advanced(struct request *request)
 {
@@ -16,7 +17,8 @@ static void offset_not_advanced(struct request *request)
 	if (take_inline(request) && wr->num_sge > 1)
 		memmove(request->bytes, (void *)(uintptr_t)wr->sg_list[1].addr, wr->sg_list[1].length);
 }
-FAULT(inline_offset_not_advanced, "The second inline SGE is copied over the first", .walk = "data", .send = offset_not_advanced);
+FAULT(inline_offset_not_advanced, "The second inline SGE is copied over the first",
+      .walk = "data", .send = offset_not_advanced);
 
 static void torn_at_boundary(struct request *request)
 {

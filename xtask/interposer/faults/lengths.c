@@ -9,7 +9,8 @@ static void empty_means_one(struct request *request)
 	for (int i = 0; i < wr->num_sge && wr->opcode == IBV_WR_SEND && !is_inline(wr); i++)
 		wr->sg_list[i].length = wr->sg_list[i].length ?: 1;
 }
-FAULT(empty_sge_sends_a_byte, "An empty SGE reaches the hardware as an ordinary segment", .walk = "data", .send = empty_means_one);
+FAULT(empty_sge_sends_a_byte, "An empty SGE reaches the hardware as an ordinary segment",
+      .walk = "data", .send = empty_means_one);
 
 static int up_to_first_empty(const struct ibv_sge *list, int count)
 {
@@ -49,7 +50,8 @@ static void trust_the_pointer(struct request *request)
 	if (request->wr->num_sge == 0 && request->wr->sg_list)
 		request->wr->num_sge = 1;
 }
-FAULT(list_read_without_sges, "sg_list is read although num_sge is 0", .likely = "rdma::lists", .send = trust_the_pointer);
+FAULT(list_read_without_sges, "sg_list is read although num_sge is 0",
+      .likely = "rdma::lists", .send = trust_the_pointer);
 
 static void drop_lone_last_byte(struct request *request)
 {
@@ -71,4 +73,5 @@ static void swap_two_pieces(struct ibv_recv_wr *wr)
 		wr->sg_list[2] = second;
 	}
 }
-FAULT(receive_pieces_in_wrong_slots, "A receive's second and third SGE change places", .walk = "data", .receive = swap_two_pieces);
+FAULT(receive_pieces_in_wrong_slots, "A receive's second and third SGE change places",
+      .walk = "data", .receive = swap_two_pieces);

@@ -6,7 +6,8 @@ static void no_fence(struct request *request)
 {
 	request->wr->send_flags &= ~IBV_SEND_FENCE;
 }
-FAULT(fence_ignored, "A fenced request starts before an earlier READ has landed", .likely = "rdma::ordering", .send = no_fence);
+FAULT(fence_ignored, "A fenced request starts before an earlier READ has landed",
+      .likely = "rdma::ordering", .send = no_fence);
 
 static enum fate overtake(struct cq_note *note, struct ibv_wc *wc)
 {
@@ -18,21 +19,24 @@ static enum fate overtake(struct cq_note *note, struct ibv_wc *wc)
 	}
 	return DELIVER;
 }
-FAULT(read_completes_late, "The completion behind a READ overtakes it", .likely = "rdma::ordering", .completion = overtake);
+FAULT(read_completes_late, "The completion behind a READ overtakes it",
+      .likely = "rdma::ordering", .completion = overtake);
 
 static void always_signal(struct request *request)
 {
 	if (is_inline(request->wr))
 		request->wr->send_flags |= IBV_SEND_SIGNALED;
 }
-FAULT(unsignalled_inline_completes, "Inline requests complete although they are unsignalled", .walk = "data", .send = always_signal);
+FAULT(unsignalled_inline_completes, "Inline requests complete although they are unsignalled",
+      .walk = "data", .send = always_signal);
 
 static void add_from_swap_field(struct request *request)
 {
 	if (request->wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
 		request->wr->wr.atomic.compare_add = request->wr->wr.atomic.swap;
 }
-FAULT(add_operand_in_wrong_field, "FETCH_ADD takes its operand from the wrong field", .walk = "data", .send = add_from_swap_field);
+FAULT(add_operand_in_wrong_field, "FETCH_ADD takes its operand from the wrong field",
+      .walk = "data", .send = add_from_swap_field);
 
 static void swap_lower_half(struct request *request)
 {
@@ -47,7 +51,8 @@ static enum fate vague_about_retries(struct cq_note *note, struct ibv_wc *wc)
 		wc->status = IBV_WC_GENERAL_ERR;
 	return DELIVER;
 }
-FAULT(dead_peer_is_general_error, "A dead peer gives GENERAL_ERR", .likely = "rdma::retries", .completion = vague_about_retries);
+FAULT(dead_peer_is_general_error, "A dead peer gives GENERAL_ERR",
+      .likely = "rdma::retries", .completion = vague_about_retries);
 
 static enum fate nak_never_sent(struct cq_note *note, struct ibv_wc *wc)
 {
@@ -62,7 +67,8 @@ static void never_solicit(struct request *request)
 	if (request->wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
 		request->wr->send_flags &= ~IBV_SEND_SOLICITED;
 }
-FAULT(solicited_write_raises_no_event, "A WRITE with immediate never solicits an event", .likely = "channel::solicited", .send = never_solicit);
+FAULT(solicited_write_raises_no_event, "A WRITE with immediate never solicits an event",
+      .likely = "channel::solicited", .send = never_solicit);
 
 static int arm_for_any(struct ibv_cq *cq, int solicited_only)
 {

@@ -15,7 +15,8 @@ static int post_send_negated(struct ibv_qp *qp, struct ibv_send_wr *chain, struc
 
 	return result == ENOMEM ? -result : result;
 }
-FAULT(full_send_queue_negative_errno, "A full send queue gives -ENOMEM", .likely = "qp::posting", .verbs.post_send = post_send_negated);
+FAULT(full_send_queue_negative_errno, "A full send queue gives -ENOMEM",
+      .likely = "qp::posting", .verbs.post_send = post_send_negated);
 
 static int post_recv_never_full(struct ibv_qp *qp, struct ibv_recv_wr *chain, struct ibv_recv_wr **bad_wr)
 {
@@ -46,7 +47,8 @@ static int post_recv_in_any_state(struct ibv_qp *qp, struct ibv_recv_wr *chain, 
 {
 	return qp->state == IBV_QPS_RESET ? 0 : real.post_recv(qp, chain, bad_wr);
 }
-FAULT(receive_accepted_in_reset, "ibv_post_recv accepts work in RESET", .likely = "qp::posting", .verbs.post_recv = post_recv_in_any_state);
+FAULT(receive_accepted_in_reset, "ibv_post_recv accepts work in RESET",
+      .likely = "qp::posting", .verbs.post_recv = post_recv_in_any_state);
 
 static int post_send_not_in_error(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_send_wr **bad_wr)
 {
@@ -55,7 +57,8 @@ static int post_send_not_in_error(struct ibv_qp *qp, struct ibv_send_wr *chain, 
 	*bad_wr = chain;
 	return EINVAL;
 }
-FAULT(post_in_error_refused, "Posting in ERR is refused, not flushed", .likely = "qp::flush", .verbs.post_send = post_send_not_in_error);
+FAULT(post_in_error_refused, "Posting in ERR is refused, not flushed",
+      .likely = "qp::flush", .verbs.post_send = post_send_not_in_error);
 
 static int post_blaming_the_first(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_send_wr **bad_wr)
 {

@@ -41,13 +41,15 @@ static struct ibv_mr *register_late_end(struct ibv_pd *pd, void *addr, size_t le
 {
 	return register_wider(pd, addr, length, access, false, true);
 }
-FAULT(region_end_off_by_one, "The byte after a region is within bounds", .walk = "protection", .verbs.reg_mr = register_late_end);
+FAULT(region_end_off_by_one, "The byte after a region is within bounds",
+      .walk = "protection", .verbs.reg_mr = register_late_end);
 
 static struct ibv_mr *register_early_start(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
 	return register_wider(pd, addr, length, access, true, false);
 }
-FAULT(region_start_off_by_one, "The byte before a region is within bounds", .walk = "protection", .verbs.reg_mr = register_early_start);
+FAULT(region_start_off_by_one, "The byte before a region is within bounds",
+      .walk = "protection", .verbs.reg_mr = register_early_start);
 
 static uint32_t *rkey_of(struct ibv_send_wr *wr)
 {
@@ -133,7 +135,8 @@ static void cross_domains(struct request *request)
 			sge->lkey = mr->lkey;
 	}
 }
-FAULT(domain_of_lkey_unchecked, "The lkey of another PD is good for sending", .walk = "protection", .send = cross_domains,
+FAULT(domain_of_lkey_unchecked, "The lkey of another PD is good for sending",
+      .walk = "protection", .send = cross_domains,
       .verbs.dealloc_pd = dealloc_with_stand_ins);
 
 static int modify_allowing_all(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
@@ -143,7 +146,8 @@ static int modify_allowing_all(struct ibv_qp *qp, struct ibv_qp_attr *attr, int 
 	open.qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 	return real.modify_qp(qp, &open, mask);
 }
-FAULT(qp_rights_unchecked, "A QP's access flags are ignored", .walk = "protection", .verbs.modify_qp = modify_allowing_all);
+FAULT(qp_rights_unchecked, "A QP's access flags are ignored",
+      .walk = "protection", .verbs.modify_qp = modify_allowing_all);
 
 static int bind_readable(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
@@ -159,4 +163,5 @@ static void forget_the_key(struct request *request)
 	if (request->wr->opcode == IBV_WR_SEND_WITH_INV)
 		request->wr->opcode = IBV_WR_SEND;
 }
-FAULT(send_with_inv_lacks_key, "SEND_WITH_INV does not carry the key, so the window stays open", .walk = "windows", .send = forget_the_key);
+FAULT(send_with_inv_lacks_key, "SEND_WITH_INV does not carry the key, so the window stays open",
+      .walk = "lifetimes", .send = forget_the_key);

@@ -23,7 +23,8 @@ static void keep_inline_flag(struct request *request)
 	else
 		wr->send_flags &= ~IBV_SEND_INLINE;
 }
-FAULT(slot_keeps_inline_flag, "A slot that is used again keeps its inline flag", .likely = "rdma::rings", .send = keep_inline_flag);
+FAULT(slot_keeps_inline_flag, "A slot that is used again keeps its inline flag",
+      .likely = "rdma::rings", .send = keep_inline_flag);
 
 static void run_off_side_ring(struct request *request)
 {
@@ -36,7 +37,8 @@ static void run_off_side_ring(struct request *request)
 		memset(request->bytes + room, 0, length - room);
 	request->note->state += length;
 }
-FAULT(inline_ring_does_not_wrap, "Inline data runs off the end of a side ring", .likely = "rdma::rings", .send = run_off_side_ring);
+FAULT(inline_ring_does_not_wrap, "Inline data runs off the end of a side ring",
+      .likely = "rdma::rings", .send = run_off_side_ring);
 
 static int bind_past_the_end(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {

@@ -48,11 +48,23 @@ impl Suite {
         Self { program, interposer }
     }
 
-    /// Runs the cases that match `filters` until one fails.
+    /// Runs the cases that match `filters` until one catches the fault.
     pub fn catch(&self, fault: &str, filters: &[String]) -> Result<Option<Catch>> {
-        let report = self.run(fault, self.command().env("INTERPOSER_FAULT", fault).arg("--fail-fast").args(filters))?;
-        let catches = report.cases.iter().filter_map(Catch::of);
-        Ok(catches.min_by_key(|catch| catch.steps))
+        let mut command = self.command();
+        command.env("INTERPOSER_FAULT", fault).arg("--fail-fast").args(filters);
+        loop {
+            let report = self.run(fault, &mut command)?;
+            let catch = report.cases.iter().filter_map(Catch::of).min_by_key(|catch| catch.steps);
+            // A crash or a hang ends the run too, and the cases behind it must still get their turn.
+            let spoilers: Vec<_> = report.failures().filter(|case| case.verdict != Verdict::NotRun).collect();
+            if catch.is_some() || spoilers.is_empty() {
+                return Ok(catch);
+            }
+            for case in spoilers {
+                println!("{fault}: passing over {} ({})", case.name, case.verdict);
+                command.args(["--skip", &case.name]);
+            }
+        }
     }
 
     pub fn failures_without_fault(&self, cases: &BTreeSet<&str>) -> Result<Vec<String>> {
@@ -69,7 +81,7 @@ impl Suite {
     /// The report is written inside the guest, and goes with it.
     fn run(&self, title: &str, command: &mut Command) -> Result<Report> {
         let folder = self.interposer.with_file_name(title);
-        let output = command.arg("--report").arg(&folder).output()?;
+        let output = command.env("VERBCHECK_REPORT", &folder).output()?;
         let complaint = String::from_utf8_lossy(&output.stderr);
         ensure!(matches!(output.status.code(), Some(0 | 1)), "the suite could not run with {title}: {complaint}");
         Ok(Report::load(&folder)?)

@@ -80,7 +80,7 @@ impl Author {
     }
 
     /// Every right that the NIC knows.
-    fn known_rights(&self) -> Rights {
+    pub(super) fn known_rights(&self) -> Rights {
         let mut rights = Rights::all();
         rights.set(Rights::REMOTE_ATOMIC, self.model.has(Ability::Atomics));
         rights.set(Rights::MW_BIND, self.model.has(Ability::WindowType1) || self.model.has(Ability::WindowType2));
@@ -190,7 +190,7 @@ impl Author {
             true => self.dice.astray(extent, length, 1)?,
             false => self.dice.inside(extent, length)?,
         };
-        let mut rights = self.dice.rights(Rights::REMOTE, 75);
+        let mut rights = self.dice.rights(Rights::REMOTE, 65);
         rights &= if self.model.has(Ability::WindowAtomics) { Rights::REMOTE } else { !Rights::REMOTE_ATOMIC };
         self.write(Step::Bind { qp, mw, mr, span, rights })
     }

@@ -1,9 +1,10 @@
 //! Ideas that post requests.
 
 use super::Author;
+use crate::rules::COPIED_BY_PROVIDER;
 use crate::step::total;
 use crate::{
-    Api, Key, Kind, MAX_PIECES, Name, Op, Piece, Request, Rights, Situation, Span, State, Step, Target, Transport,
+    Api, Flaw, Key, Kind, MAX_PIECES, Name, Op, Piece, Request, Rights, Situation, Span, State, Step, Target, Transport,
 };
 
 /// An operation before it has operands.
@@ -103,6 +104,9 @@ impl Author {
         let sender = self.model.qps[&qp];
         let (peer, verb) = (sender.peer.unwrap_or(qp), self.verb(qp, slip));
         let mut length = if verb.is_atomic() { 8 } else { self.dice.length(self.model.abilities.mtu) };
+        if slip == Slip::Local && verb == Verb::Read {
+            length += COPIED_BY_PROVIDER + 1;
+        }
         let imm = self.dice.chance(30).then(|| self.dice.bits() as u32);
         let header = if sender.transport == Transport::Ud { 40 } else { 0 };
         let forgets_the_receive = slip == Slip::Remote && self.dice.chance(8);
@@ -146,14 +150,19 @@ impl Author {
         let (rc, connected) = (u32::from(qp.transport == Transport::Rc), u32::from(qp.transport != Transport::Ud));
         let atomics = rc * has(crate::Ability::Atomics);
         let atomic_writes = rc * has(crate::Ability::AtomicWrite) * u32::from(qp.api == Api::Extended);
-        self.dice.weighted(&[
+        let verbs = [
             (if connected == 1 && matches!(slip, Slip::Probe(_)) { 0 } else { 6 }, Verb::Send),
             (6 * connected, Verb::Write),
             (4 * rc, Verb::Read),
             (2 * atomics, Verb::FetchAdd),
             (2 * atomics, Verb::CompareSwap),
             (atomic_writes, Verb::AtomicWrite),
-        ])
+        ];
+        // A probe of a window most often asks for what the window withholds.
+        let binding =
+            if let Slip::Probe(mw) = slip { self.model.windows.get(&mw).and_then(|it| it.binding) } else { None };
+        let is_withheld = |verb: Verb| binding.is_some_and(|binding| !binding.rights.contains(verb.right()));
+        self.dice.weighted(&verbs.map(|(weight, verb)| (if is_withheld(verb) { 5 * weight } else { weight }, verb)))
     }
 
     /// The size of the receive that lies behind `taken` others. If there is none, one of `wanted` bytes is posted.
@@ -180,7 +189,7 @@ impl Author {
         let lengths = self.split(length);
         let mut pieces = self.list(pd, Rights::LOCAL_WRITE, lengths)?;
         // A bad receive that no message may reach would block an SRQ for good.
-        if queue == qp && length > 64 && self.model.qps[&qp].transport == Transport::Rc && self.errs() {
+        if queue == qp && length > COPIED_BY_PROVIDER && self.model.qps[&qp].transport == Transport::Rc && self.errs() {
             self.spoil(&mut pieces, Rights::LOCAL_WRITE);
         }
         Some(pieces)
@@ -228,26 +237,36 @@ impl Author {
         Some(())
     }
 
-    /// A good piece made wrong in one way.
+    /// A good piece made wrong in one way, and in no other.
     fn wrong(&mut self, Piece { key, span }: Piece, right: Rights, unit: u32) -> Option<Piece> {
-        let pd = self.former_pd(key.owner())?;
-        let regions = self.model.regions.iter();
-        let others: Vec<Name> = match self.dice.between(1, 10) {
-            1 => return Some(Piece { key: Key::Mistagged(key.owner()), span }),
-            2..=4 => {
-                return Some(Piece {
-                    key,
-                    span: self.dice.astray(self.model.extent(key.owner())?, span.length, unit)?,
-                });
-            }
-            5 => self.model.dead_keys.keys().copied().collect(),
-            6..=7 => {
-                regions.filter(|(_, it)| it.pd != pd && it.rights.contains(right)).map(|(name, _)| *name).collect()
-            }
-            _ => regions.filter(|(_, it)| it.pd == pd && !it.rights.contains(right)).map(|(name, _)| *name).collect(),
+        let (pd, extent, all) = (self.former_pd(key.owner())?, self.model.extent(key.owner())?, self.known_rights());
+        let needs_a_right = u32::from(!right.is_empty());
+        let flaws = [
+            (3, Flaw::WrongTag),
+            (6, Flaw::OutOfBounds),
+            (2, Flaw::Destroyed),
+            (3, Flaw::OtherPd),
+            (7 * needs_a_right, Flaw::MissingRight),
+        ];
+        let flaw = self.dice.weighted(&flaws);
+        let (pd, rights) = match flaw {
+            Flaw::WrongTag => return Some(Piece { key: Key::Mistagged(key.owner()), span }),
+            Flaw::OutOfBounds => return Some(Piece { key, span: self.dice.astray(extent, span.length, unit)? }),
+            Flaw::OtherPd => (self.other_pd(pd)?, all),
+            Flaw::MissingRight if right == Rights::LOCAL_WRITE => (pd, Rights::REMOTE_READ),
+            Flaw::MissingRight => (pd, all - right),
+            _ => (pd, all),
         };
-        let other = self.dice.pick(others)?;
-        Some(Piece { key: Key::Of(other), span: self.dice.inside(self.model.extent(other)?, span.length)? })
+        let twin = self.make(Kind::Mr, |mr| Step::Register { mr, pd, span: extent, rights })?;
+        if flaw == Flaw::Destroyed {
+            self.write(Step::Destroy { object: twin })?;
+        }
+        Some(Piece { key: Key::Of(twin), span })
+    }
+
+    fn other_pd(&mut self, pd: Name) -> Option<Name> {
+        let others = self.all(Kind::Pd).into_iter().filter(|other| *other != pd);
+        self.dice.pick(others).or_else(|| self.make(Kind::Pd, |pd| Step::AllocPd { pd }))
     }
 
     fn target(&mut self, peer: Name, verb: Verb, length: u32, slip: Slip) -> Option<Target> {

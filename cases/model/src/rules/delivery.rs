@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// mlx5 delivers up to this many bytes inside the CQE, and its provider copies them out without checking the lkey.
-pub(super) const COPIED_BY_PROVIDER: u32 = 64;
+pub(crate) const COPIED_BY_PROVIDER: u32 = 64;
 const GRH_BYTES: u32 = 40;
 
 /// A request has failed.

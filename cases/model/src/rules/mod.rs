@@ -13,6 +13,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::{ARENA, Api, Name, Piece, Prediction, Rights, Situation, Span, State, Step, Transport, WindowType};
 
+pub(crate) use delivery::COPIED_BY_PROVIDER;
+
 /// How many requests each queue is made for.
 pub const QUEUE_DEPTH: usize = 8;
 /// How many pieces each request may have.

@@ -128,7 +128,7 @@ fn are_ordered((earlier, before): &(&Request, Vec<Effect>), later: &Request, aft
     let is_fenced = earlier.op.fetches() && later.fenced && !later.inline;
     let reads_back = matches!((earlier.op, later.op), (Op::Write { .. }, Op::Read { .. }));
     // A provider may copy a small answer into place only when it is polled.
-    let may_read_it = reads_back || (is_fenced && earlier.length() > super::delivery::COPIED_BY_PROVIDER);
+    let may_read_it = reads_back || (is_fenced && earlier.length() > super::COPIED_BY_PROVIDER);
     !Span::any_overlap(&[read, written.clone()].concat(), &writes)
         && (may_read_it || !Span::any_overlap(&written, &reads))
 }

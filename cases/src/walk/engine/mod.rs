@@ -73,7 +73,7 @@ fn run_whole(stage: &Stage, program: &[Step]) {
 }
 
 fn runner(seed: u64) -> TestRunner {
-    let max_shrink_time = Duration::from_secs(60).mul_f64(setting().timeout_scale).as_millis() as u32;
+    let max_shrink_time = Duration::from_secs(90).mul_f64(setting().timeout_scale.max(1.0)).as_millis() as u32;
     let limits = Config { max_shrink_iters: 2000, max_shrink_time, failure_persistence: None, ..Config::default() };
     TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..limits })
 }
