@@ -24,5 +24,5 @@ pub fn novel(mismatch: &Mismatch, program: &[Step]) {
     check::note(format_args!("{} steps, from seed {seed}:\n{}", program.len(), Listing(program)));
     let replay = Replay { seed, mtu: mtu() as u32, steps: program.to_vec() };
     check::note("To run them again, add --replay and this file to the rerun command:");
-    check::attach(&format!("{}.replay.json", check::case_name().replace("::", "-")), &replay.to_text());
+    check::attach(&format!("{}.replay.json", check::case_name().replace("::", "-")), replay.to_text());
 }
