@@ -16,7 +16,7 @@ static int post_send_negated(struct ibv_qp *qp, struct ibv_send_wr *chain, struc
 	return result == ENOMEM ? -result : result;
 }
 FAULT(full_send_queue_negative_errno, "A full send queue gives -ENOMEM",
-      .likely = "qp::posting", .verbs.post_send = post_send_negated);
+      .likely = "qp::chains", .verbs.post_send = post_send_negated);
 
 static int post_recv_never_full(struct ibv_qp *qp, struct ibv_recv_wr *chain, struct ibv_recv_wr **bad_wr)
 {
@@ -25,7 +25,7 @@ static int post_recv_never_full(struct ibv_qp *qp, struct ibv_recv_wr *chain, st
 	return result == ENOMEM ? EINVAL : result;
 }
 FAULT(full_receive_queue_wrong_errno, "A full receive queue gives EINVAL, not ENOMEM",
-      .likely = "qp::posting", .verbs.post_recv = post_recv_never_full);
+      .likely = "qp::chains", .verbs.post_recv = post_recv_never_full);
 
 static int post_srq_minus_one(struct ibv_srq *srq, struct ibv_recv_wr *chain, struct ibv_recv_wr **bad_wr)
 {
@@ -87,7 +87,7 @@ static int post_returning_early(struct ibv_qp *qp, struct ibv_send_wr *chain, st
 	return real.post_send(qp, chain, bad_wr);
 }
 FAULT(refusal_strands_the_chain, "When inline data is refused, the requests before it never start",
-      .likely = "qp::chains", .verbs.post_send = post_returning_early);
+      .likely = "rdma::inline::chain_stops", .verbs.post_send = post_returning_early);
 
 static int post_pushing_the_bad(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_send_wr **bad_wr)
 {
@@ -103,4 +103,4 @@ static int post_pushing_the_bad(struct ibv_qp *qp, struct ibv_send_wr *chain, st
 	return result;
 }
 FAULT(refused_request_runs, "The refused request at the end of a chain goes to the hardware all the same",
-      .likely = "qp::chains", .verbs.post_send = post_pushing_the_bad);
+      .likely = "rdma::inline::chain_stops", .verbs.post_send = post_pushing_the_bad);

@@ -8,6 +8,8 @@ use verbs::{WcFlags, WcOpcode, WcStatus};
 
 use super::run::{Course, Halt, Watch};
 
+pub const SKIPS_ONE: &str = "one that skips an earlier one";
+
 fn subject(expected: &Completion) -> &'static str {
     match expected.queue {
         Queue::Receive => "RECV",
@@ -137,7 +139,7 @@ impl Watch<'_, '_> {
                 Some(position) => {
                     let lane = |completion: &Completion| (completion.qp, completion.queue);
                     let mut ahead = all[..position].iter().filter(|earlier| lane(earlier) == lane(all[position]));
-                    ahead.any(|earlier| !has_come(earlier.wr_id)).then_some("one that skips an earlier one")
+                    ahead.any(|earlier| !has_come(earlier.wr_id)).then_some(SKIPS_ONE)
                 }
             };
             if let Some(trouble) = trouble {

@@ -9,6 +9,7 @@ use model::{ARENA, Abilities, Ability, Call, Image, Model, Name, Prediction, Sta
 use tracing::subscriber::{NoSubscriber, with_default};
 use verbs::{EventType, Memory, QpMask, QpState};
 
+use super::completions::SKIPS_ONE;
 use super::known;
 use super::objects::{self, Objects};
 
@@ -37,8 +38,11 @@ pub struct Mismatch {
 }
 
 impl Mismatch {
+    /// Whether it shows the same fault as `other`, which came of a step in the same situation.
     pub fn is_like(&self, other: &Self) -> bool {
-        (&self.label, &self.observed) == (&other.label, &other.observed)
+        // An unsignalled request that should fail and does not is only missed. Signalled, it says so itself.
+        let says_it_plainly = other.observed == SKIPS_ONE && self.observed == "SUCCESS";
+        says_it_plainly || (&self.label, &self.observed) == (&other.label, &other.observed)
     }
 }
 
