@@ -134,7 +134,7 @@ fn a_seed_gives_the_same_programs_and_another_seed_others() {
 
 #[test]
 fn programs_reach_every_situation_and_flaw_and_are_mostly_legal() {
-    let predictions: Vec<_> = generate(&Abilities::all(1024), 1, 12).iter().flat_map(|it| predict(it)).collect();
+    let predictions: Vec<_> = generate(&Abilities::all(1024), 1, 60).iter().flat_map(|it| predict(it)).collect();
     let met: BTreeSet<_> = predictions.iter().flat_map(|it| it.situations.clone()).collect();
     assert_eq!(met, Situation::all().collect());
     assert_eq!(predictions.iter().filter_map(|it| it.flaw).collect::<BTreeSet<_>>().len(), 7);

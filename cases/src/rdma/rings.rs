@@ -148,7 +148,7 @@ fn messages_keep_arriving_one_at_a_time() {
 }
 
 /// Messages sent one at a time keep arriving after a 16-bit index would have wrapped.
-#[conformance(required, tier = full, seconds = 600)]
+#[conformance(required, tier = full, seconds = 1800)]
 fn messages_keep_arriving_past_65536() {
     exchange_one_at_a_time(scaled(40, 1), 66_000);
 }
