@@ -38,7 +38,7 @@ static void run_off_side_ring(struct request *request)
 	request->note->state += length;
 }
 FAULT(inline_ring_does_not_wrap, "Inline data runs off the end of a side ring",
-      .likely = "rdma::rings", .send = run_off_side_ring);
+      .likely = "rdma::inline::every_length", .send = run_off_side_ring);
 
 static int bind_past_the_end(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
@@ -51,7 +51,7 @@ static int bind_past_the_end(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw
 	return real.bind_mw(qp, mw, &torn);
 }
 FAULT(bind_torn_at_ring_end, "A bind in the send queue's last slot loses its rights",
-      .likely = "mw::traffic", .verbs.bind_mw = bind_past_the_end);
+      .likely = "mw::bind::bind_works", .verbs.bind_mw = bind_past_the_end);
 
 static bool has_just_wrapped(const struct cq_note *note)
 {
@@ -72,4 +72,4 @@ static enum fate miss_datagram_after_wrap(struct cq_note *note, struct ibv_wc *w
 	return note->polled >= (unsigned)note->cq->cqe && is_datagram(wc) ? LOSE : DELIVER;
 }
 FAULT(datagrams_lost_after_wrap, "The completions of datagrams are missed once the CQ has wrapped",
-      .likely = "rdma::rings", .completion = miss_datagram_after_wrap);
+      .likely = "cq::capacity::laps", .completion = miss_datagram_after_wrap);
