@@ -4,11 +4,26 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Doing, Error};
-use crate::tool;
+use crate::{cache, tool};
 
 pub fn query(arguments: &[&str]) -> Result<String, Error> {
     let mut command = tool::APT_CACHE.command().map_err(|_| Error::NoApt)?;
     Ok(String::from_utf8_lossy(&tool::output(command.args(arguments))?).into_owned())
+}
+
+/// A folder in the cache with the files of a package and of all that installing it would bring along.
+///
+/// It is for a server that guests run and that the host should not: installing one would start it.
+pub fn unpacked_package(package: &str) -> Result<PathBuf, Error> {
+    cache::entry(package, |scratch, entry| {
+        let mut simulation = tool::APT_GET.command()?;
+        simulation.args(["--simulate", "install", "--reinstall", "--no-install-recommends", package]);
+        let plan = tool::output(&mut simulation).map_err(|error| Error::Download(error.into()))?;
+        let plan = String::from_utf8_lossy(&plan);
+        let packages = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+        let tree = download(&packages.map(str::to_owned).collect::<Vec<_>>(), scratch)?;
+        fs::rename(tree, entry).doing_to("create", entry)
+    })
 }
 
 /// Downloads packages into `scratch`, and returns the folder there that holds their files.

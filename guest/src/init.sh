@@ -1,7 +1,7 @@
 #!/bin/busybox sh
 # shellcheck shell=dash disable=SC2154
-# The guest's first process. /settings defines the lower-case variables and the functions `shares`, `entrances`
-# and `run`. A failing step ends the guest before it reports `ready`, and the host then shows the console.
+# The guest's first process. /settings defines the lower-case variables and the functions `shares`, `entrances`,
+# `network` and `run`. A failing step ends the guest before it reports `ready`, and the host then shows the console.
 set -e
 trap 'dmesg | tail -n 5; reboot -f' EXIT
 /bin/busybox mount -t proc proc /proc
@@ -9,6 +9,42 @@ trap 'dmesg | tail -n 5; reboot -f' EXIT
 export PATH=/bin
 # shellcheck source=/dev/null
 . /settings
+
+# DEVICE INTERFACE MTU IPV4 IPV6. The order of the addresses fixes the GID table: link-local, IPv4, IPv6.
+port() {
+    ip link set "$2" mtu "$3" multicast on up
+    ip address add "$4/24" dev "$2"
+    ip address add "$5/64" dev "$2"
+    chroot /host "$rdma" link add "$1" type rxe netdev "$2"
+}
+
+# DEVICE MTU
+lone_port() {
+    port "$1" dummy0 "$2" 192.0.2.1 2001:db8::1
+    ip route add 224.0.0.0/4 dev dummy0
+}
+
+# As `port`, then a routing table's number. A host's ports share a subnet, so each must answer for its own address
+# alone, send what comes from that address, and take packets from the others.
+rack_port() {
+    echo 0 >"/proc/sys/net/ipv6/conf/$2/accept_dad"
+    echo 0 >"/proc/sys/net/ipv6/conf/$2/router_solicitations"
+    echo 1 >"/proc/sys/net/ipv4/conf/$2/arp_ignore"
+    echo 1 >"/proc/sys/net/ipv4/conf/$2/accept_local"
+    port "$@"
+    ip route add "${4%.*}.0/24" dev "$2" table "$6"
+    ip rule add from "$4" table "$6"
+}
+
+# ADDRESS, then the lines of /etc/hosts
+management() {
+    echo 1 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6
+    ip link set eth0 up
+    ip address add "$1/24" dev eth0
+    shift
+    rm -f /host/etc/hosts
+    printf '%s\n' '127.0.0.1 localhost' "$@" >/host/etc/hosts
+}
 
 for module in /modules/*; do
     [ ! -e "$module" ] || insmod "$module"
@@ -34,15 +70,10 @@ fi
 entrances
 shares
 
-# The order of the addresses fixes the GID table: link-local, IPv4, IPv6.
 ip link set lo up
-ip link set dummy0 mtu "$link_mtu" multicast on up
-ip address add 192.0.2.1/24 dev dummy0
-ip address add 2001:db8::1/64 dev dummy0
-ip route add 224.0.0.0/4 dev dummy0
-chroot /host "$rdma" link add "$device_name" type rxe netdev dummy0
+network
 
-echo verbcheck-guest >/proc/sys/kernel/hostname
+echo "$host_name" >/proc/sys/kernel/hostname
 echo 1 >/proc/sys/kernel/dmesg_restrict
 ulimit -l "$memlock"
 ulimit -H -n 524288

@@ -15,6 +15,7 @@ use nix::unistd::{getgid, getuid};
 
 use crate::error::{Doing, Error};
 use crate::kernel::Module;
+use crate::rack::Seat;
 use crate::{Config, DISPOSABLE, Memlock, User, qemu, tool};
 
 const NOBODY: u32 = 65534;
@@ -41,7 +42,12 @@ pub fn pack(busybox: &[u8], modules: &[Module], settings: &[u8]) -> io::Result<F
 }
 
 /// The shell definitions that tell `init.sh` how to set the guest up and what to run.
-pub fn settings(config: &Config, environment: &[(OsString, OsString)], command: &Command) -> Result<Vec<u8>, Error> {
+pub fn settings(
+    config: &Config,
+    seat: Option<&Seat>,
+    environment: &[(OsString, OsString)],
+    command: &Command,
+) -> Result<Vec<u8>, Error> {
     let here = env::current_dir().doing("find the current folder")?;
     let directory = command.get_current_dir().map_or_else(|| here.clone(), |directory| here.join(directory));
     let memlock = match config.memlock {
@@ -50,11 +56,17 @@ pub fn settings(config: &Config, environment: &[(OsString, OsString)], command: 
     };
 
     let mut script = Script::default();
-    script.line("device_name=", [&config.device_name])?;
-    script.line("link_mtu=", [config.link_mtu.to_string()])?;
+    script.line("host_name=", [seat.map_or("verbcheck-guest", |seat| &seat.name)])?;
     script.line("memlock=", [memlock])?;
     script.line("rdma_core=", &config.software.rdma_core)?;
     script.line("rdma=", [tool::RDMA.path()?])?;
+
+    script.begin("network");
+    match seat {
+        None => script.line("lone_port ", [&config.device_name, &config.link_mtu.to_string()])?,
+        Some(seat) => seat.network.iter().try_for_each(|call| script.line("", call))?,
+    }
+    script.end();
 
     script.begin("shares");
     for (index, share) in config.shares.iter().enumerate() {

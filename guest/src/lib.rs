@@ -1,7 +1,7 @@
 //! Disposable QEMU machines with a SoftRoCE device.
 //!
 //! A [`Machine`] is prepared once and can be started many times. Each start boots a fresh [`Guest`] that runs one
-//! command, with the host's files at their usual paths and no network.
+//! command, with the host's files at their usual paths and no network. A [`rack`] is several guests joined to each other.
 //!
 //! ```no_run
 //! use std::{io::read_to_string, process::Command};
@@ -24,12 +24,14 @@ mod initramfs;
 mod kernel;
 mod machine;
 mod qemu;
+pub mod rack;
 mod rdma_core;
 mod running;
 mod software;
 mod streams;
 mod tool;
 
+pub use apt::unpacked_package;
 pub use config::{Config, Memlock, User};
 pub use error::Error;
 pub use machine::Machine;

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::error::{Doing, Error};
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Placement};
 use crate::qemu::{self, Accelerator, Attachments};
+use crate::rack::Seat;
 use crate::streams::EndMarker;
 use crate::{Config, Guest, Streams, busybox, initramfs, rdma_core, tool};
 
@@ -22,7 +23,11 @@ pub struct Machine {
 
 impl Machine {
     /// Checks the host and obtains the kernel, which is downloaded the first time.
-    pub fn prepare(mut config: Config) -> Result<Self, Error> {
+    pub fn prepare(config: Config) -> Result<Self, Error> {
+        Self::prepare_for(Placement::Alone, config)
+    }
+
+    pub(crate) fn prepare_for(placement: Placement, mut config: Config) -> Result<Self, Error> {
         if !cfg!(target_arch = "x86_64") {
             return Err(Error::UnsupportedHost);
         }
@@ -35,7 +40,7 @@ impl Machine {
         config.shares.sort();
         config.shares.dedup();
         let environment = config.software.rdma_core.as_deref().map(rdma_core::environment).transpose()?;
-        let kernel = Kernel::obtain(&config.software)?;
+        let kernel = Kernel::obtain(&config.software, placement)?;
         let accelerator = Accelerator::detect();
         Ok(Self { config, qemu, accelerator, busybox, kernel, environment: environment.unwrap_or_default() })
     }
@@ -54,19 +59,25 @@ impl Machine {
     /// The program, arguments, folder and variables set on `command` are used. Of this process's own environment it
     /// gets only `PATH` and `HOME`. [`crate::DISPOSABLE`] is set unless `command` removes it.
     pub fn start(&self, command: &Command) -> Result<(Guest, Streams), Error> {
-        let settings = initramfs::settings(&self.config, &self.environment, command)?;
+        self.start_at(None, command)
+    }
+
+    pub(crate) fn start_at(&self, seat: Option<Seat>, command: &Command) -> Result<(Guest, Streams), Error> {
+        let settings = initramfs::settings(&self.config, seat.as_ref(), &self.environment, command)?;
         let initramfs = initramfs::pack(&self.busybox, &self.kernel.modules, &settings).doing("write the initramfs")?;
         let pair = || UnixStream::pair().doing("create a socket");
         let (console, stdin, stdout, stderr, control) = (pair()?, pair()?, pair()?, pair()?, pair()?);
 
         let ports = [&stdin.1, &stdout.1, &stderr.1, &control.1];
-        let attached = Attachments { kernel: &self.kernel.image, initramfs: &initramfs, console: &console.1, ports };
+        let nics = seat.as_ref().map_or(&[][..], |seat| &seat.nics);
+        let attached =
+            Attachments { kernel: &self.kernel.image, initramfs: &initramfs, console: &console.1, ports, nics };
         let mut qemu = qemu::command(&self.qemu, &self.config, self.accelerator, &attached);
         // QEMU's own complaints belong with the kernel's.
         qemu.stderr(OwnedFd::from(console.1.try_clone().doing("create a socket")?));
         let guest = Guest::spawn(qemu, console.0, stdin.0.try_clone().doing("create a socket")?)?;
         // With QEMU holding the only copies, its death closes every stream.
-        drop((console.1, stdin.1, stdout.1, stderr.1, control.1));
+        drop((console.1, stdin.1, stdout.1, stderr.1, control.1, seat));
 
         let marker = EndMarker::new();
         guest.await_boot(control.0, marker.clone())?;

@@ -15,6 +15,7 @@ use nix::sys::{prctl, signal::Signal};
 use nix::unistd::{getpid, getppid};
 
 use crate::Config;
+use crate::rack::Nic;
 
 const KERNEL_ARGUMENTS: &[&str] = &[
     // Only errors reach the slow serial console, until an oops opens it to everything.
@@ -73,6 +74,8 @@ pub struct Attachments<'a> {
     pub console: &'a UnixStream,
     /// Standard input, output and error, and the control port, in the order that `init.sh` expects.
     pub ports: [&'a UnixStream; 4],
+    /// The guest numbers its interfaces in this order.
+    pub nics: &'a [Nic],
 }
 
 pub fn share_tag(index: usize) -> String {
@@ -98,6 +101,13 @@ pub fn command(program: &Path, config: &Config, accelerator: Accelerator, attach
         qemu.args(["-device", &format!("virtserialport,chardev=port{number},nr={number}")]);
     }
 
+    for (index, nic) in attached.nics.iter().enumerate() {
+        let mac = nic.mac.map(|byte| format!("{byte:02x}")).join(":");
+        let speed = nic.rate.map(|rate| format!(",speed={},duplex=full", rate.mbit_per_s())).unwrap_or_default();
+        qemu.args(["-netdev", &format!("socket,id=nic{index},fd={}", nic.cable.as_raw_fd())]);
+        qemu.args(["-device", &format!("virtio-net-pci,netdev=nic{index},romfile=,mac={mac}{speed}")]);
+    }
+
     qemu.arg("-virtfs").arg(export(Path::new("/"), "host,readonly=on"));
     for (index, share) in config.shares.iter().enumerate() {
         qemu.arg("-virtfs").arg(export(share, &share_tag(index)));
@@ -105,7 +115,8 @@ pub fn command(program: &Path, config: &Config, accelerator: Accelerator, attach
 
     // In a group of its own, so that Ctrl-C leaves it to the parent to end the run in good order.
     qemu.stdin(Stdio::null()).stdout(Stdio::null()).process_group(0);
-    tie_to_parent(&mut qemu, [kernel, initramfs, console].into_iter().chain(ports).collect());
+    let cables = attached.nics.iter().map(|nic| nic.cable.as_raw_fd());
+    tie_to_parent(&mut qemu, [kernel, initramfs, console].into_iter().chain(ports).chain(cables).collect());
     qemu
 }
 

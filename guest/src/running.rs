@@ -7,6 +7,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use crate::console::Console;
 use crate::error::{Doing, Error};
 use crate::streams::EndMarker;
@@ -141,6 +144,23 @@ impl Guest {
     /// What the kernel has printed on its console so far: errors and worse, but no WARNING.
     pub fn console(&self) -> String {
         self.shared.lock().console.text()
+    }
+
+    /// Stops the whole machine where it is, until [`Self::thaw`].
+    pub fn freeze(&self) {
+        self.signal(Signal::SIGSTOP);
+    }
+
+    /// Lets a frozen machine go on.
+    pub fn thaw(&self) {
+        self.signal(Signal::SIGCONT);
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(qemu) = &self.shared.lock().qemu {
+            // It has not been reaped, so the number is still its own.
+            kill(Pid::from_raw(qemu.id().cast_signed()), signal).ok();
+        }
     }
 
     /// Pulls the plug, and returns once QEMU is gone.

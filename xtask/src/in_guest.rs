@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 use std::{env, io, thread};
 
 use anyhow::Result;
-use guest::{Config, Ending, Machine, Memlock, Software, Streams, User};
+use guest::{Config, Ending, Guest, Machine, Memlock, Software, Streams, User};
 
 /// The status when the guest's kernel died, as `timeout` and `chroot` use it for a failure of their own.
 const GUEST_DIED: u8 = 125;
@@ -56,9 +56,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         user: if args.user { User::Ordinary } else { User::Root },
         memlock: args.memlock.map_or(Memlock::Unlimited, Memlock::Kib),
     })?;
-    let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]).envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited)));
-    relay(&machine, &mut command)
+    relay(&machine, Command::new(&args.command[0]).args(&args.command[1..]).envs(inherited_variables()))
+}
+
+/// What a user's command gets of this process's environment.
+pub fn inherited_variables() -> impl Iterator<Item = (OsString, OsString)> {
+    env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited))
 }
 
 /// Runs a command in a guest, with this process's standard streams.
@@ -66,21 +69,26 @@ pub fn relay(machine: &Machine, command: &mut Command) -> Result<ExitCode> {
     // Nothing restarts this guest, so the suite must spare its kernel as it would a real machine's.
     command.env_remove(guest::DISPOSABLE);
 
-    let (guest, Streams { mut stdin, mut stdout, mut stderr }) = machine.start(command)?;
+    let (guest, streams) = machine.start(command)?;
+    Ok(attend(&guest, streams))
+}
+
+/// Joins a guest's streams to this process's, until its command ends.
+pub fn attend(guest: &Guest, Streams { mut stdin, mut stdout, mut stderr }: Streams) -> ExitCode {
     thread::spawn(move || io::copy(&mut io::stdin(), &mut stdin));
     thread::scope(|scope| {
         // With nobody left to read, as after `| head`, the command would stall for ever.
         scope.spawn(|| io::copy(&mut stderr, &mut io::stderr()).map_err(|_| guest.kill()));
         scope.spawn(|| io::copy(&mut stdout, &mut io::stdout()).map_err(|_| guest.kill()));
     });
-    Ok(match guest.wait() {
+    match guest.wait() {
         Ending::Exited(status) => status.into(),
         Ending::Killed => ExitCode::FAILURE,
         Ending::Died(last_words) => {
             eprintln!("The guest died:\n{last_words}");
             GUEST_DIED.into()
         }
-    })
+    }
 }
 
 fn is_inherited(name: &str) -> bool {

@@ -2,6 +2,7 @@
 
 mod coverage;
 mod dist;
+mod fabric;
 mod faults;
 mod in_guest;
 mod instructions;
@@ -39,6 +40,8 @@ enum Task {
     },
     /// Run any command in a SoftRoCE guest
     Guest(in_guest::Args),
+    /// Prove `verbcheck fabric` on a rack of SoftRoCE guests, or run any command in one
+    Fabric(fabric::Args),
     /// Write docs/coverage.md from a report
     Coverage {
         /// A report.json, or its folder
@@ -59,6 +62,7 @@ impl Task {
         match self {
             Self::Softroce { args } => return suite::softroce(&args),
             Self::Guest(args) => return in_guest::run(args),
+            Self::Fabric(args) => return fabric::run(args),
             Self::Faults(args) => return faults::check(args),
             Self::Test => suite::test()?,
             Self::Setup { purpose } => setup::ensure(purpose)?,

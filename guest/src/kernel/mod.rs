@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-pub use modules::Module;
+pub use modules::{Module, Placement};
 
 use crate::error::{Doing, Error};
 use crate::{KernelChoice, Software, apt, cache};
@@ -23,33 +23,34 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn obtain(software: &Software) -> Result<Self, Error> {
+    pub fn obtain(software: &Software, placement: Placement) -> Result<Self, Error> {
         match &software.kernel {
-            None => Self::load(&downloaded(None)?, &software.modules),
-            Some(KernelChoice::Series(series)) => Self::load(&downloaded(Some(series))?, &software.modules),
+            None => Self::load(&downloaded(None)?, &software.modules, placement),
+            Some(KernelChoice::Series(series)) => Self::load(&downloaded(Some(series))?, &software.modules, placement),
             Some(KernelChoice::Path(path)) => {
                 let scratch = tempfile::tempdir().doing("create a temporary folder")?;
                 let staged = scratch.path().join("staged");
                 if path.is_dir() {
-                    stage::stage(path, &staged)?;
+                    stage::stage(path, &staged, placement)?;
                 } else {
                     let unpacked = scratch.path().join("unpacked");
                     apt::unpack(path, &unpacked)?;
-                    stage::stage(&unpacked, &staged)?;
+                    stage::stage(&unpacked, &staged, placement)?;
                 }
-                Self::load(&staged, &software.modules)
+                Self::load(&staged, &software.modules, placement)
             }
         }
     }
 
-    fn load(staged: &Path, replacements: &[PathBuf]) -> Result<Self, Error> {
+    fn load(staged: &Path, replacements: &[PathBuf], placement: Placement) -> Result<Self, Error> {
         let (image, release) = (staged.join(stage::IMAGE), staged.join(stage::RELEASE));
         let release = fs::read_to_string(&release).doing_to("read", &release)?;
         let mut catalogue = modules::Catalogue::scan(staged)?;
         for path in replacements {
             catalogue.replace(path, &release)?;
         }
-        Ok(Self { image: File::open(&image).doing_to("open", &image)?, release, modules: catalogue.load_order()? })
+        let modules = catalogue.load_order(placement)?;
+        Ok(Self { image: File::open(&image).doing_to("open", &image)?, release, modules })
     }
 }
 
@@ -59,14 +60,14 @@ impl Kernel {
 fn downloaded(series: Option<&str>) -> Result<PathBuf, Error> {
     // Only the wanted modules are kept, so a build that wants others needs a folder of its own.
     let mut hasher = DefaultHasher::new();
-    modules::wanted_names().for_each(|name| name.hash(&mut hasher));
+    Placement::InRack.wanted_names().for_each(|name| name.hash(&mut hasher));
     let folder = format!("kernels-{:08x}", hasher.finish() as u32);
 
     cache::entry(&format!("{folder}/{}", series.unwrap_or("default")), |_, link| {
         let offer = offer::Offer::query()?;
         let release = series.map_or_else(|| offer.default_release(), |series| offer.newest_release(series))?;
         cache::entry(&format!("{folder}/{release}"), |scratch, staged| {
-            stage::stage(&apt::download(&offer.packages(&release), scratch)?, staged)
+            stage::stage(&apt::download(&offer.packages(&release), scratch)?, staged, Placement::InRack)
         })?;
         symlink(&release, link).doing_to("create", link)
     })

@@ -28,8 +28,42 @@ const REQUIRED: [(&str, &str); 9] = [
     ("rdma_rxe", "CONFIG_RDMA_RXE"),
 ];
 
-pub fn wanted_names() -> impl Iterator<Item = &'static str> {
-    OPTIONAL.into_iter().chain(REQUIRED.map(|(name, _)| name))
+/// What a guest in a rack cannot do without as well.
+const REQUIRED_IN_RACK: [(&str, &str); 1] = [("virtio_net", "CONFIG_VIRTIO_NET")];
+
+/// Software IPsec, loaded in a rack where it exists. ESP asks by name for `seqiv(rfc4106(gcm(aes)))`, and that for its
+/// parts and for a random generator, so no module lists them.
+const IPSEC: [&str; 12] = [
+    "aes_generic",
+    "ctr",
+    "ghash_generic",
+    "crypto_null",
+    "gcm",
+    "hmac",
+    "sha512_generic",
+    "drbg",
+    "seqiv",
+    "xfrm_user",
+    "esp4",
+    "esp6",
+];
+
+/// Where a guest stands, which decides the modules that it loads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Placement {
+    Alone,
+    InRack,
+}
+
+impl Placement {
+    fn required(self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        REQUIRED.into_iter().chain(REQUIRED_IN_RACK.into_iter().filter(move |_| self == Self::InRack))
+    }
+
+    pub fn wanted_names(self) -> impl Iterator<Item = &'static str> {
+        let ipsec = IPSEC.into_iter().filter(move |_| self == Self::InRack);
+        OPTIONAL.into_iter().chain(self.required().map(|(name, _)| name)).chain(ipsec)
+    }
 }
 
 /// An uncompressed kernel module.
@@ -120,13 +154,19 @@ impl Catalogue {
     }
 
     /// Every module to load, each after those that it depends on.
-    pub fn load_order(&self) -> Result<Vec<Module>, Error> {
-        let lacking: Vec<_> = REQUIRED.iter().filter(|(name, _)| !self.has(name)).map(|(_, option)| *option).collect();
+    pub fn load_order(&self, placement: Placement) -> Result<Vec<Module>, Error> {
+        let lacking = placement.required().filter(|(name, _)| !self.has(name));
+        let lacking: Vec<_> = lacking.map(|(_, option)| option).collect();
         if !lacking.is_empty() {
             return Err(Error::KernelLacks(lacking.join(", ")));
         }
+        self.present(placement)
+    }
+
+    /// As much of the load order as this kernel has.
+    pub fn present(&self, placement: Placement) -> Result<Vec<Module>, Error> {
         let (mut order, mut seen) = (Vec::new(), self.built_in.clone());
-        for name in wanted_names().map(str::to_owned).chain(self.added.clone()) {
+        for name in placement.wanted_names().map(str::to_owned).chain(self.added.clone()) {
             self.visit(&name, &mut seen, &mut order)?;
         }
         Ok(order)
@@ -169,7 +209,7 @@ mod tests {
     /// A kernel with everything built in but rxe and the module that it depends on.
     fn kernel() -> TempDir {
         let tree = tempfile::tempdir().unwrap();
-        let built_in = wanted_names().filter(|name| *name != "rdma_rxe");
+        let built_in = Placement::Alone.wanted_names().filter(|name| *name != "rdma_rxe");
         fs::write(tree.path().join(BUILT_IN), built_in.map(|name| format!("kernel/{name}.ko\n")).collect::<String>())
             .unwrap();
         write_module(&tree.path().join("rdma_rxe.ko"), "rdma_rxe", "ib_uverbs,udp-tunnel", "6.1.0");
@@ -183,7 +223,7 @@ mod tests {
         let patched = tree.path().join("patched");
         write_module(&patched, name, depends, release);
         catalogue.replace(&patched, "6.1.0")?;
-        Ok(catalogue.load_order()?.into_iter().map(|module| module.name).collect())
+        Ok(catalogue.load_order(Placement::Alone)?.into_iter().map(|module| module.name).collect())
     }
 
     #[test]
@@ -205,10 +245,25 @@ mod tests {
     }
 
     #[test]
+    fn only_a_guest_in_a_rack_needs_and_loads_its_modules() {
+        let tree = kernel();
+        let names = |placement| {
+            let order = Catalogue::scan(tree.path())?.load_order(placement)?;
+            Ok::<Vec<_>, Error>(order.into_iter().map(|module| module.name).collect())
+        };
+        assert!(names(Placement::InRack).unwrap_err().to_string().contains("enable CONFIG_VIRTIO_NET and"));
+        for name in ["virtio_net", "esp4"] {
+            write_module(&tree.path().join(format!("{name}.ko")), name, "", "6.1.0");
+        }
+        assert_eq!(names(Placement::Alone).unwrap(), ["udp_tunnel", "rdma_rxe"]);
+        assert_eq!(names(Placement::InRack).unwrap(), ["udp_tunnel", "rdma_rxe", "virtio_net", "esp4"]);
+    }
+
+    #[test]
     fn a_missing_driver_is_named_by_its_option() {
         let tree = kernel();
         fs::remove_file(tree.path().join("rdma_rxe.ko")).unwrap();
-        let refusal = Catalogue::scan(tree.path()).unwrap().load_order().err().unwrap();
+        let refusal = Catalogue::scan(tree.path()).unwrap().load_order(Placement::Alone).err().unwrap();
         assert!(refusal.to_string().contains("enable CONFIG_RDMA_RXE and"), "{refusal}");
     }
 }

@@ -7,6 +7,8 @@ use std::process::Command;
 
 use anyhow::{Result, bail};
 
+pub use needs::find_program;
+
 use crate::process::{read, run};
 
 /// What the machine is being set up for.
@@ -16,7 +18,11 @@ pub enum Purpose {
     Build,
     /// Also running in a guest
     Guest,
-    /// Also the project's own tests
+    /// Also running in a rack of guests
+    Rack,
+    /// Also the whole proof of `verbcheck fabric`
+    Fabric,
+    /// Running in a rack, and the project's own tests
     Test,
     /// Building the tarball and the .deb
     Dist,

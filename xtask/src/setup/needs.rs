@@ -51,6 +51,15 @@ const GUEST: &[Need] = &[
     need("zstd", "zstd", Sign::Program("zstd")),
 ];
 
+/// The ssh server is not among these: installing it would start it, so a rack unpacks its own.
+const RACK: &[Need] = &[
+    need("openssh-client", "OpenSSH's client", Sign::Program("ssh-keygen")),
+    need("iperf3", "iperf3", Sign::Program("iperf3")),
+    need("procps", "pgrep", Sign::Program("pgrep")),
+];
+
+const MPI: &[Need] = &[need("openmpi-bin", "Open MPI's mpirun", Sign::Program("ompi_info"))];
+
 const TEST: &[Need] = &[
     need("ibverbs-utils", "libibverbs' example programs", Sign::Program("ibv_rc_pingpong")),
     need("rdmacm-utils", "librdmacm's example programs", Sign::Program("rping")),
@@ -77,7 +86,9 @@ pub fn of(purpose: Purpose) -> Vec<Need> {
     match purpose {
         Purpose::Build => BUILD.to_vec(),
         Purpose::Guest => [BUILD, GUEST].concat(),
-        Purpose::Test => [BUILD, GUEST, TEST].concat(),
+        Purpose::Rack => [BUILD, GUEST, RACK].concat(),
+        Purpose::Fabric => [BUILD, GUEST, RACK, MPI, PERFTEST].concat(),
+        Purpose::Test => [BUILD, GUEST, RACK, TEST].concat(),
         Purpose::Dist => [BUILD, DIST].concat(),
         Purpose::Portability => [BUILD, PORTABILITY].concat(),
         Purpose::Perftest => [BUILD, GUEST, PERFTEST].concat(),
@@ -103,7 +114,7 @@ impl fmt::Display for Need {
     }
 }
 
-fn find_program(name: &str) -> which::Result<std::path::PathBuf> {
+pub fn find_program(name: &str) -> which::Result<std::path::PathBuf> {
     which::which(name).or_else(|_| which::which_in(name, Some("/usr/sbin:/sbin"), "/"))
 }
 

@@ -1,0 +1,92 @@
+//! `cargo xtask fabric`: a rack of SoftRoCE guests, for any command or for the proof of `verbcheck fabric`.
+
+mod ssh;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
+use guest::Software;
+use guest::rack::{Direction, MAX_HOSTS, MAX_PORTS, Plan, Rate};
+
+use crate::in_guest::attend;
+use crate::setup::{self, Purpose};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    software: Software,
+    /// The rate of every RDMA link, each way
+    #[arg(long, value_name = "MBIT/S", default_value = "20")]
+    rate: Rate,
+    #[command(flatten)]
+    layout: Layout,
+    /// Run this on host a, in place of the proof
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "With a command")]
+#[group(multiple = true, requires = "command")]
+struct Layout {
+    /// The number of hosts, which are named a, b, c and so on
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u8).range(1..=MAX_HOSTS as i64))]
+    hosts: u8,
+    /// The RDMA ports on each host. The last number holds for the remaining hosts
+    #[arg(long, value_name = "N,...", default_value = "1", value_delimiter = ',', value_parser = value_parser!(u8).range(0..=MAX_PORTS as i64))]
+    ports: Vec<u8>,
+    /// The MTU of each host's RDMA ports, likewise
+    #[arg(long, value_name = "BYTES,...", default_value = "9000", value_delimiter = ',', value_parser = value_parser!(u16).range(1280..))]
+    link_mtu: Vec<u16>,
+    /// The CPUs of each host
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
+    cpus: u16,
+    /// Run this host's RDMA links at a quarter of the rate (may be repeated)
+    #[arg(long, value_name = "HOST")]
+    throttle: Vec<String>,
+    /// Have this host's RDMA links lose every frame (may be repeated)
+    #[arg(long, value_name = "HOST")]
+    unplug: Vec<String>,
+    /// Let the guests' writes to this folder reach the host (may be repeated)
+    #[arg(long, value_name = "DIR")]
+    share: Vec<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let Args { software, rate, layout, command } = args;
+    let mtus = (0..layout.hosts.into())
+        .map(|host| vec![nth_or_last(&layout.link_mtu, host); nth_or_last(&layout.ports, host).into()]);
+    let plan = Plan { software, mtus: mtus.collect(), rate, cpus: layout.cpus, shares: layout.share };
+    let names = plan.names();
+    for name in layout.throttle.iter().chain(&layout.unplug) {
+        ensure!(names.contains(name), "the rack has no host {name}: name one of {}", names.join(", "));
+    }
+
+    setup::ensure(Purpose::Rack)?;
+    let mut hosts = ssh::boot(&plan, &command)?.into_iter();
+    for (host, _) in hosts.as_slice() {
+        for link in &host.links {
+            if layout.throttle.contains(&host.name) {
+                link.throttle(Direction::FromHost, throttled(rate));
+                link.throttle(Direction::ToHost, throttled(rate));
+            }
+            if layout.unplug.contains(&host.name) {
+                link.unplug();
+            }
+        }
+    }
+    let (first, streams) = hosts.next().context("a rack has a host")?;
+    Ok(attend(&first.guest, streams))
+}
+
+/// The rate of a link that has lost three of its four lanes.
+fn throttled(rate: Rate) -> Rate {
+    Rate::from_mbit_per_s(rate.mbit_per_s().div_ceil(4))
+}
+
+fn nth_or_last<T: Copy>(values: &[T], index: usize) -> T {
+    values[index.min(values.len() - 1)]
+}
