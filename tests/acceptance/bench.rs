@@ -1,10 +1,14 @@
-//! The benches and the counter monitor on SoftRoCE, in one boot.
+//! The benches and the counter monitor on SoftRoCE.
 
-use guest::Config;
+use std::io::read_to_string;
+use std::process::Command;
+
+use guest::rack::{Plan, Rate};
+use guest::{Config, Ending, Software};
 use report::bench::{Measure, Report, Verdict};
 use serde_json::Value;
 
-use crate::lab::{Finished, Lab};
+use crate::lab::{Finished, Lab, as_typed};
 
 const BRIEFLY: &str = "verbcheck bench --seconds 0.02 --rounds 2";
 const PINNED: &str = "--batch 2 --depth 8 --inline false";
@@ -26,6 +30,30 @@ fn benches_and_counters_work_on_a_device() {
     what_the_device_cannot_do_is_refused(&mut lab);
     counters_see_the_traffic(&mut lab);
     a_second_device_is_reached(&mut lab);
+}
+
+/// A dummy interface drops what it is given, so the two devices need a rack's switch between them.
+#[test]
+fn a_peer_device_is_reached_over_the_wire() {
+    let rate = Rate::from_mbit_per_s(1000);
+    let plan = Plan { software: Software::default(), mtus: vec![vec![9000; 2]], rate, cpus: 2, shares: Vec::new() };
+    let traffic = "--op write,read,send,fetch-add --size 9000 --measure bandwidth,latency --post-api classic";
+    let booted = plan.boot(|_| {
+        let mut shell = Command::new("sh");
+        let route = "--device-name rxe0 --peer-device rxe1";
+        as_typed(&mut shell).args(["-c", &format!("{BRIEFLY} {route} {traffic} {PINNED} --json")]);
+        shell
+    });
+    let (host, streams) = booted.unwrap().remove(0);
+    let (json, errors) = (read_to_string(streams.stdout).unwrap(), read_to_string(streams.stderr).unwrap());
+    assert_eq!(host.guest.wait(), Ending::Exited(0), "{json}{errors}");
+
+    let report: Report = serde_json::from_str(&json).unwrap();
+    assert_eq!(report.results.len(), 8);
+    for result in &report.results {
+        assert!(result.figure() > Some(0.0) && result.bench.route() == "rxe0/1 to rxe1/1", "{result:?}");
+    }
+    assert!(host.links.iter().all(|link| link.delivered().roce > 9000), "the traffic went round the switch");
 }
 
 fn every_kind_of_traffic_is_measured(lab: &mut Lab) {

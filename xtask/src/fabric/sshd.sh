@@ -2,7 +2,7 @@
 # Runs first in each guest of a rack: starts sshd, says so, waits for a line, and becomes the command in its arguments.
 # The lower-case variables come from the environment. Nothing written here leaves the guest's memory.
 set -e
-[ -z "$unpacked_sshd" ] || cp -R --remove-destination "$unpacked_sshd/usr/." /usr
+[ -z "$unpacked_sshd" ] || cp -R --remove-destination "$unpacked_sshd/usr/sbin" "$unpacked_sshd/usr/lib" /usr
 
 # Accounts and homes of the rack's own, so that ssh reads nobody's real keys or settings.
 rm -f /etc/passwd /etc/group /etc/shadow /etc/nsswitch.conf
