@@ -27,14 +27,20 @@ fn only_sge(sges: &[Sge]) -> sys::ibv_sge {
 /// Gives the provider every request of a chain. There is one for each API, operation and kind of data.
 type Post = unsafe fn(&SendChain) -> Result<()>;
 
+/// A request with its only SGE beside it.
+struct Request {
+    wr: sys::ibv_send_wr,
+    sge: sys::ibv_sge,
+}
+
 /// Requests of one operation, each with one SGE, that are posted together again and again.
 pub struct SendChain {
     post: Post,
     raw: *mut sys::ibv_qp,
     extended: *mut sys::ibv_qp_ex,
-    requests: Vec<sys::ibv_send_wr>,
+    requests: Vec<Request>,
     flags: u32,
-    _alive: (Qp, Vec<SendWr>, Vec<sys::ibv_sge>),
+    _alive: (Qp, Vec<SendWr>),
 }
 
 // SAFETY: the pointers lead to the chain's own heap blocks and to objects that it keeps alive, none tied to a thread.
@@ -52,10 +58,15 @@ impl SendChain {
         assert!(chain.iter().all(is_alike), "the requests of a prebuilt chain differ only in their addresses");
         assert!(!first.flags.contains(SendFlags::SIGNALED), "each post says whether it is signalled");
 
-        let mut sges: Vec<_> = chain.iter().map(|wr| only_sge(&wr.sges)).collect();
-        let mut requests: Vec<_> = chain.iter().zip(sges.chunks_mut(1)).map(|(wr, sge)| raw_send(wr, sge)).collect();
-        for position in 1..requests.len() {
-            requests[position - 1].next = &raw mut requests[position];
+        let unlinked = |wr: &SendWr| {
+            let mut sge = only_sge(&wr.sges);
+            Request { wr: raw_send(wr, slice::from_mut(&mut sge)), sge }
+        };
+        let mut requests: Vec<_> = chain.iter().map(unlinked).collect();
+        let mut next = ptr::null_mut();
+        for Request { wr, sge } in requests.iter_mut().rev() {
+            (wr.sg_list, wr.next) = (sge, next);
+            next = wr;
         }
         let raw = qp.owned.raw();
         let (post, extended) = if qp.send_ops.contains(first.op.send_op()) {
@@ -66,14 +77,14 @@ impl SendChain {
         } else {
             (post_classic as Post, ptr::null_mut())
         };
-        Self { post, raw, extended, requests, flags: first.flags.bits(), _alive: (qp.clone(), chain, sges) }
+        Self { post, raw, extended, requests, flags: first.flags.bits(), _alive: (qp.clone(), chain) }
     }
 
     /// Posts the whole chain. If `signalled`, its last request asks for a completion.
     #[inline]
     pub fn post(&mut self, signalled: bool) -> Result<()> {
         if let Some(last) = self.requests.last_mut() {
-            last.send_flags = self.flags | if signalled { SendFlags::SIGNALED.bits() } else { 0 };
+            last.wr.send_flags = self.flags | if signalled { SendFlags::SIGNALED.bits() } else { 0 };
         }
         // SAFETY: `new` chose the function for this QP and these requests.
         unsafe { (self.post)(self) }
@@ -82,10 +93,17 @@ impl SendChain {
 
 unsafe fn post_classic(chain: &SendChain) -> Result<()> {
     let mut bad_wr = ptr::null_mut();
-    // SAFETY: the QP is alive, and providers only read the linked requests.
+    // SAFETY: the QP is alive, a chain is never empty, and providers only read the linked requests.
     status("ibv_post_send", unsafe {
-        inlines::ibv_post_send(chain.raw, chain.requests.as_ptr().cast_mut(), &mut bad_wr)
+        inlines::ibv_post_send(chain.raw, (&raw const (*chain.requests.as_ptr()).wr).cast_mut(), &mut bad_wr)
     })
+}
+
+/// Calls a member of `ibv_qp_ex`. The header's function of that name does no more, and cannot be inlined from here.
+macro_rules! call {
+    ($qp:ident.$member:ident($($argument:expr),*)) => {
+        (*$qp).$member.unwrap_unchecked()($qp, $($argument),*)
+    };
 }
 
 /// The loop over `ibv_wr_*` for requests like `sample`, so that nothing is decided for each request.
@@ -93,45 +111,45 @@ fn builder_loop(sample: &SendWr) -> Post {
     macro_rules! each {
         (|$qp:ident, $wr:ident| $build:expr) => {
             if sample.flags.contains(SendFlags::INLINE) {
-                each!(|$qp, $wr| $build, |sge| ibv_wr_set_inline_data(sge.addr as *mut _, sge.length as usize))
+                each!(|$qp, $wr| $build, |sge| wr_set_inline_data(sge.addr as *mut _, sge.length as _))
             } else {
-                each!(|$qp, $wr| $build, |sge| ibv_wr_set_sge(sge.lkey, sge.addr, sge.length))
+                each!(|$qp, $wr| $build, |sge| wr_set_sge(sge.lkey, sge.addr, sge.length))
             }
         };
         (|$qp:ident, $wr:ident| $build:expr, |$sge:ident| $setter:ident($($argument:expr),*)) => {
-            // SAFETY: the QP is alive and was made with this operation, whose member of the union `raw_send` filled.
+            // SAFETY: the QP is alive and was made with this operation, so the provider has set these members of it.
+            // `raw_send` filled the operation's member of the union.
             |chain: &SendChain| unsafe {
                 let $qp = chain.extended;
-                inlines::ibv_wr_start($qp);
-                for $wr in &chain.requests {
+                call!($qp.wr_start());
+                for Request { wr: $wr, sge: $sge } in &chain.requests {
                     ((*$qp).wr_id, (*$qp).wr_flags) = ($wr.wr_id, $wr.send_flags);
                     $build;
-                    let $sge = &*$wr.sg_list;
-                    inlines::$setter($qp, $($argument),*);
+                    call!($qp.$setter($($argument),*));
                 }
-                status("ibv_wr_complete", inlines::ibv_wr_complete($qp))
+                status("ibv_wr_complete", call!($qp.wr_complete()))
             }
         };
     }
     match sample.op {
         SendOp::Send if sample.to.is_some() => each!(|qp, wr| {
-            inlines::ibv_wr_send(qp);
-            inlines::ibv_wr_set_ud_addr(qp, wr.wr.ud.ah, wr.wr.ud.remote_qpn, wr.wr.ud.remote_qkey)
+            call!(qp.wr_send());
+            call!(qp.wr_set_ud_addr(wr.wr.ud.ah, wr.wr.ud.remote_qpn, wr.wr.ud.remote_qkey))
         }),
-        SendOp::Send => each!(|qp, wr| inlines::ibv_wr_send(qp)),
-        SendOp::Write { .. } => each!(|qp, wr| inlines::ibv_wr_rdma_write(qp, wr.wr.rdma.rkey, wr.wr.rdma.remote_addr)),
+        SendOp::Send => each!(|qp, wr| call!(qp.wr_send())),
+        SendOp::Write { .. } => each!(|qp, wr| call!(qp.wr_rdma_write(wr.wr.rdma.rkey, wr.wr.rdma.remote_addr))),
         SendOp::WriteWithImm { .. } => each!(|qp, wr| {
             let imm = wr.imm_data_invalidated_rkey_union.imm_data;
-            inlines::ibv_wr_rdma_write_imm(qp, wr.wr.rdma.rkey, wr.wr.rdma.remote_addr, imm)
+            call!(qp.wr_rdma_write_imm(wr.wr.rdma.rkey, wr.wr.rdma.remote_addr, imm))
         }),
-        SendOp::Read { .. } => each!(|qp, wr| inlines::ibv_wr_rdma_read(qp, wr.wr.rdma.rkey, wr.wr.rdma.remote_addr)),
+        SendOp::Read { .. } => each!(|qp, wr| call!(qp.wr_rdma_read(wr.wr.rdma.rkey, wr.wr.rdma.remote_addr))),
         SendOp::FetchAdd { .. } => each!(|qp, wr| {
             let at = &wr.wr.atomic;
-            inlines::ibv_wr_atomic_fetch_add(qp, at.rkey, at.remote_addr, at.compare_add)
+            call!(qp.wr_atomic_fetch_add(at.rkey, at.remote_addr, at.compare_add))
         }),
         SendOp::CompareSwap { .. } => each!(|qp, wr| {
             let at = &wr.wr.atomic;
-            inlines::ibv_wr_atomic_cmp_swp(qp, at.rkey, at.remote_addr, at.compare_add, at.swap)
+            call!(qp.wr_atomic_cmp_swp(at.rkey, at.remote_addr, at.compare_add, at.swap))
         }),
         _ => panic!("{} cannot be prebuilt", sample.op.opcode()),
     }
@@ -193,6 +211,16 @@ impl Polled {
     #[inline]
     pub fn byte_len(&self) -> u32 {
         self.0.byte_len
+    }
+
+    /// How many at the start of `others` succeeded with this one's `wr_id` and `byte_len`.
+    #[inline]
+    pub fn repeats_in(&self, others: &[Self]) -> usize {
+        let (wr_id, byte_len) = (self.wr_id(), self.byte_len());
+        let repeats = |other: &Self| other.wr_id() == wr_id && other.is_success() && other.byte_len() == byte_len;
+        // Eight at a time, which the compiler unrolls: the loop would otherwise cost half as much as its checks.
+        let unrolled = 8 * others.as_chunks::<8>().0.iter().take_while(|eight| eight.iter().all(repeats)).count();
+        unrolled + others[unrolled..].iter().take_while(|other| repeats(other)).count()
     }
 
     pub fn status(&self) -> WcStatus {

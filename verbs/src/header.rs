@@ -109,6 +109,7 @@ fn handwritten_structs_have_the_headers_layout() {
         route.addr.dst_addr_union = "route.addr.dst_storage", ps, port_num);
     // rdma-sys makes the mutexes inside these opaque, which moves later fields if their size is off.
     layout!(ibv_cq_ex as ibv_cq_ex: status, wr_id);
-    layout!(ibv_qp_ex as ibv_qp_ex: wr_id, wr_flags);
+    layout!(ibv_qp_ex as ibv_qp_ex: wr_id, wr_flags, wr_start, wr_complete, wr_send, wr_rdma_write, wr_rdma_write_imm,
+        wr_rdma_read, wr_atomic_fetch_add, wr_atomic_cmp_swp, wr_set_ud_addr, wr_set_sge, wr_set_inline_data);
     assert_in_c(conditions);
 }

@@ -204,7 +204,8 @@ impl Lane {
     #[inline(always)]
     fn reap(&mut self) -> Result<(), Box<Error>> {
         let signal_every = self.workload.tuning.signal_every;
-        for completion in self.poller.poll().map_err(failed_verb)? {
+        let mut completions = self.poller.poll().map_err(failed_verb)?;
+        while let Some(completion) = completions.first() {
             let (position, is_receive) = (completion.wr_id() >> 1, completion.wr_id() & 1 == 1);
             let (true, Some(queue)) = (completion.is_success(), self.queues.get_mut(position as usize)) else {
                 return Err(unwanted(completion));
@@ -213,15 +214,19 @@ impl Lane {
                 if let Some(length) = self.receive_length.filter(|&length| length != completion.byte_len()) {
                     return Err(wrong_length(completion, length));
                 }
-                self.progress.received += 1;
-                queue.consumed += 1;
-                if queue.consumed == RECEIVE_BATCH {
-                    queue.consumed = 0;
+                // Receives come in runs, and one that is the same as this has passed the same checks.
+                let run = completion.repeats_in(completions);
+                completions = &completions[run..];
+                self.progress.received += run as u64;
+                queue.consumed += run as u32;
+                while queue.consumed >= RECEIVE_BATCH {
+                    queue.consumed -= RECEIVE_BATCH;
                     queue.receives.post().map_err(failed_verb)?;
                 }
             } else {
                 queue.outstanding = queue.outstanding.checked_sub(signal_every).ok_or_else(|| unwanted(completion))?;
                 self.progress.completed += u64::from(signal_every);
+                completions = &completions[1..];
             }
         }
         if self.marks.as_mut().is_some_and(Marks::has_arrived) {

@@ -1,6 +1,6 @@
 //! A make-believe provider that takes the place of libibverbs in any program that links this crate.
 
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use bench::engine::Nic;
@@ -21,10 +21,20 @@ pub enum Fault {
     LosesHalf,
     /// The first time.
     AddsTwice,
+    /// These three spoil the completion of one receive, the one of [`spoil_receive`].
+    MisreportsALength,
+    FailsAReceive,
+    InventsAnId,
 }
 
 unsafe extern "C" {
     safe static stand_in_fault: AtomicI32;
+    safe static stand_in_spoilt_receive: AtomicU32;
+}
+
+/// Chooses which receive of a QP a fault spoils, counted from 0. Call it within [`with_device`].
+pub fn spoil_receive(nth: u32) {
+    stand_in_spoilt_receive.store(nth, Ordering::Relaxed);
 }
 
 /// Runs `body` with the device to itself. It has no locks, so it gets one CPU, and with that one thread.

@@ -14,8 +14,12 @@
 #define MAX_WR 4096
 
 /* In the order of Fault in lib.rs. */
-enum { NONE, FLIPS_A_BIT, MOVES_NOTHING, DROPS_THE_TAIL, REFUSES_THE_KEY, HANGS, LOSES_HALF, ADDS_TWICE };
+enum {
+	NONE, FLIPS_A_BIT, MOVES_NOTHING, DROPS_THE_TAIL, REFUSES_THE_KEY, HANGS, LOSES_HALF, ADDS_TWICE,
+	MISREPORTS_A_LENGTH, FAILS_A_RECEIVE, INVENTS_AN_ID
+};
 int stand_in_fault;
+unsigned stand_in_spoilt_receive;
 
 struct cq {
 	struct ibv_cq cq;
@@ -59,9 +63,12 @@ static void stand_in_deliver(struct qp *qp, const struct ibv_send_wr *wr, uint64
 	uint32_t header = is_datagram ? sizeof(struct ibv_grh) : 0;
 	if (peer->head == peer->tail || (stand_in_fault == LOSES_HALF && qp->requests++ % 2))
 		return;
+	int fault = peer->head == stand_in_spoilt_receive ? stand_in_fault : NONE;
 	unsigned next = peer->head++ % MAX_WR;
 	stand_in_move(wr->opcode == IBV_WR_SEND ? peer->receives[next].addr + header : wr->wr.rdma.remote_addr, local, length);
-	stand_in_complete(peer->ex.qp_base.recv_cq, peer->receives[next].wr_id, IBV_WC_SUCCESS, header + length);
+	stand_in_complete(peer->ex.qp_base.recv_cq, peer->receives[next].wr_id | (uint64_t)(fault == INVENTS_AN_ID) << 40,
+			  fault == FAILS_A_RECEIVE ? IBV_WC_LOC_PROT_ERR : IBV_WC_SUCCESS,
+			  header + length - (fault == MISREPORTS_A_LENGTH));
 }
 
 static void stand_in_execute(struct qp *qp, const struct ibv_send_wr *wr, uint64_t local, uint32_t length)

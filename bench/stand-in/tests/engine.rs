@@ -8,7 +8,7 @@ use bench::loopback::{Options, Pair, measure};
 use bench::{Error, Op, PostApi, Transport, Tuning};
 use clap::Parser;
 use report::bench::{Measurement, Verdict};
-use verbcheck_stand_in::{Fault, with_device};
+use verbcheck_stand_in::{Fault, spoil_receive, with_device};
 
 const OPS: [Op; 5] = [Op::Write, Op::Read, Op::Send, Op::FetchAdd, Op::CompareSwap];
 const MOMENT: Duration = Duration::from_millis(2);
@@ -63,6 +63,26 @@ fn a_fast_wrong_device_fails_and_gets_no_figure() {
                 measured(fault, Workload { patience, ..stream(op) }, "");
             assert_eq!((verdict, gbit_per_s), (Verdict::Fail, None), "{fault:?} {op}");
             assert!(message.contains(words), "{fault:?} {op}: {message}");
+        }
+    }
+}
+
+#[test]
+fn one_wrong_receive_fails_wherever_it_is_in_a_poll() {
+    let table = [
+        (Fault::MisreportsALength, "has 99 bytes"),
+        (Fault::FailsAReceive, "LOC_PROT_ERR"),
+        (Fault::InventsAnId, "answers no request"),
+    ];
+    // The requester ignores that the responder has failed, so it gets only a moment to stall.
+    let workload = Workload { patience: 50 * MOMENT, ..stream(Op::Send) };
+    for (fault, words) in table {
+        for nth in 0..workload.tuning.batch {
+            let error = with_device(fault, |route| {
+                spoil_receive(nth);
+                Pair::connect(route, &workload).unwrap().run(Duration::ZERO).err()
+            });
+            assert!(error.as_ref().is_some_and(|it| it.to_string().contains(words)), "{fault:?} {nth}: {error:?}");
         }
     }
 }
