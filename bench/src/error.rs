@@ -37,6 +37,15 @@ impl Error {
     pub fn is_misbehaviour(&self) -> bool {
         !matches!(self, Self::Refused(_) | Self::Setup(_) | Self::Interrupted)
     }
+
+    /// When one end fails, the other only sees nothing happen. The error with the least distance is the one to tell of.
+    pub(crate) fn distance_from_cause(&self) -> u8 {
+        match self {
+            Self::Stalled(_) => 1,
+            Self::NothingArrived => 2,
+            _ => 0,
+        }
+    }
 }
 
 /// Returns [`Error::Refused`] with a formatted text unless the condition holds.

@@ -1,6 +1,7 @@
 //! What a link can carry.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use introspection::{Address, IpFamily};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,12 @@ const LANE_RATES: [(&str, f64); 9] = [
     ("NDR", 100.0),
     ("XDR", 200.0),
 ];
+
+/// Preamble, header, checksum and the gap between frames.
+const ETHERNET: usize = 8 + 14 + 4 + 12;
+const BTH_AND_ICRC: usize = 12 + 4;
+const LRH_AND_VCRC: usize = 8 + 2;
+const UDP: usize = 8;
 
 /// A port's width and speed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,11 +77,6 @@ impl fmt::Display for Link {
 
 /// The part of a link's data rate that is left for payload, when messages of `size` bytes go to `address`.
 pub fn payload_share(address: &Address, mtu: Mtu, op: Op, transport: Transport, size: u32) -> f64 {
-    // Preamble, header, checksum and the gap between frames.
-    const ETHERNET: usize = 8 + 14 + 4 + 12;
-    const BTH_AND_ICRC: usize = 12 + 4;
-    const LRH_AND_VCRC: usize = 8 + 2;
-    const UDP: usize = 8;
     let framing = match (address.gid_type, address.family()) {
         (GidType::Ib, _) => LRH_AND_VCRC + if address.is_global { GRH_BYTES } else { 0 },
         (GidType::RoceV2, Some(IpFamily::Ipv4)) => ETHERNET + 20 + UDP,
@@ -96,10 +98,19 @@ pub fn payload_share(address: &Address, mtu: Mtu, op: Op, transport: Transport, 
     size as f64 / (size.next_multiple_of(4) + extended_headers + packets * (framing + BTH_AND_ICRC)) as f64
 }
 
+/// The part that is left for the payload of TCP, on the interface over a port. Packets of `mtu` bytes carry time stamps.
+pub(crate) fn tcp_share(port: &Address, ip: IpAddr, mtu: usize, is_tunnelled: bool) -> f64 {
+    const TCP: usize = 20 + 12;
+    // Header, initialisation vector, trailer with the most padding, and tag.
+    const ESP: usize = 8 + 8 + 2 + 3 + 16;
+    const DETH_AND_IPOIB: usize = 8 + 4;
+    let ip = if ip.is_ipv4() { 20 } else { 40 };
+    let framing = if port.gid_type == GidType::Ib { LRH_AND_VCRC + BTH_AND_ICRC + DETH_AND_IPOIB } else { ETHERNET };
+    mtu.saturating_sub(ip + TCP + if is_tunnelled { ip + ESP } else { 0 }) as f64 / (mtu + framing) as f64
+}
+
 #[cfg(test)]
 mod tests {
-    use std::net::IpAddr;
-
     use super::*;
 
     #[test]
@@ -126,5 +137,14 @@ mod tests {
         assert_eq!(share(GidType::RoceV2, "2001:db8::1", true, Mtu::Mtu4096), 4096.0 / (4096.0 + 102.0));
         assert_eq!(share(GidType::Ib, "fe80::1", false, Mtu::Mtu4096), 4096.0 / (4096.0 + 26.0));
         assert_eq!(share(GidType::Ib, "fe80::1", true, Mtu::Mtu2048), 2048.0 / (2048.0 + 66.0));
+    }
+
+    #[test]
+    fn tcp_keeps_1448_bytes_of_an_ethernet_frame() {
+        let ip = "192.0.2.1".parse::<IpAddr>().unwrap();
+        let port =
+            Address { port: 1, lid: 0, gid: ip.into(), gid_index: 0, gid_type: GidType::RoceV2, is_global: true };
+        assert_eq!(tcp_share(&port, ip, 1500, false), 1448.0 / 1538.0);
+        assert_eq!(tcp_share(&port, ip, 1500, true), 1391.0 / 1538.0);
     }
 }

@@ -1,7 +1,7 @@
 //! Reading and writing stored results, with a clear refusal of what cannot be one.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -9,6 +9,10 @@ use serde::de::DeserializeOwned;
 
 /// The version of report.json and of the journal.
 pub const FORMAT: u32 = 1;
+
+pub const JSON: &str = "report.json";
+pub const JUNIT: &str = "junit.xml";
+pub const HTML: &str = "report.html";
 
 const MAX_MIB: u64 = 256;
 
@@ -33,6 +37,15 @@ pub enum Error {
     NoJournal { path: PathBuf },
 }
 
+/// The report.json in a folder, or else `path` itself.
+pub fn json_path(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join(JSON) } else { path.to_owned() }
+}
+
+pub fn without_bom(json: &[u8]) -> &[u8] {
+    json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)
+}
+
 pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
     let limit = MAX_MIB << 20;
     let unreadable = |cause| Error::Read { path: path.into(), cause };
@@ -54,7 +67,7 @@ pub fn parse_versioned<T: DeserializeOwned>(path: &Path, json: &[u8]) -> Result<
     struct Version {
         format: u64,
     }
-    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    let json = without_bom(json);
     match parse(path, json)? {
         Version { format } if format > FORMAT.into() => Err(Error::Newer { path: path.into(), format }),
         _ => parse(path, json),
@@ -70,7 +83,11 @@ pub fn parse<T: DeserializeOwned>(path: &Path, json: &[u8]) -> Result<T, Error> 
 
 /// Writes a file so that a reader finds all of it or none.
 pub fn replace(path: &Path, content: &str) -> Result<(), Error> {
+    replace_with(path, |mut file| file.write_all(content.as_bytes()))
+}
+
+pub fn replace_with(path: &Path, write: impl FnOnce(File) -> io::Result<()>) -> Result<(), Error> {
     let partial = path.with_added_extension("partial");
-    let written = fs::write(&partial, content).and_then(|()| fs::rename(&partial, path));
+    let written = File::create(&partial).and_then(write).and_then(|()| fs::rename(&partial, path));
     written.map_err(|cause| Error::Write { path: path.into(), cause })
 }

@@ -18,6 +18,10 @@ pub fn render(report: &Report) -> String {
         junit.add_test_suite(suite);
     }
     junit.add_test_suites(Some(failures_of_no_case(report)).filter(|suite| suite.tests > 0));
+    xml(&junit)
+}
+
+pub fn xml(junit: &quick_junit::Report) -> String {
     // quick-junit takes out control characters, but not these two, which XML forbids as well.
     junit.to_string().expect("XML can be written to memory").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
@@ -58,6 +62,6 @@ fn test_case(case: &CaseResult, strictness: Strictness) -> TestCase {
     test
 }
 
-fn duration(seconds: f64) -> Duration {
+pub fn duration(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }

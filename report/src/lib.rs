@@ -4,6 +4,7 @@ pub mod bench;
 mod case;
 pub mod diff;
 mod environment;
+pub mod fabric;
 mod file;
 pub mod html;
 pub mod journal;

@@ -6,12 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::file::{self, Error, FORMAT};
+use crate::file::{self, Error, FORMAT, HTML, JSON, JUNIT, json_path};
 use crate::{CaseResult, Environment, KernelError, Strictness, Verdict, category, junit};
-
-const JSON: &str = "report.json";
-const JUNIT: &str = "junit.xml";
-const HTML: &str = "report.html";
 
 /// How many cases got each verdict.
 pub type Tally = BTreeMap<Verdict, usize>;
@@ -68,7 +64,7 @@ impl Report {
 
     /// Reads a report.json, or the one in a folder.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        let path = if path.is_dir() { path.join(JSON) } else { path.to_owned() };
+        let path = json_path(path);
         let report: Self = file::parse_versioned(&path, &file::read(&path)?)?;
         let mut names = HashSet::new();
         if let Some(case) = report.cases.iter().find(|case| !names.insert(&case.name)) {

@@ -1,12 +1,12 @@
-//! `verbcheck bench`
+//! `verbcheck bench` and `verbcheck fabric`
 
-use bench::loopback::{self, Options, Outcome};
+use bench::loopback::Outcome;
 use harness::Status;
 
-pub fn run(options: &Options) -> anyhow::Result<Status> {
-    Ok(match loopback::run(options)? {
+pub fn status(outcome: Outcome) -> Status {
+    match outcome {
         Outcome::AsExpected => Status::AsExpected,
         Outcome::Failed => Status::Misbehaved,
         Outcome::Untested => Status::Untested,
-    })
+    }
 }

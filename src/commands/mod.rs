@@ -24,6 +24,10 @@ pub enum Command {
     Profile(profile::ProfileCommand),
     Bench(Box<::bench::loopback::Options>),
     Counters(counters::Counters),
+    Fabric(Box<::bench::fabric::Options>),
+    /// Serve `verbcheck fabric` over standard input and output
+    #[command(name = ::bench::fabric::AGENT, hide = true)]
+    FabricAgent,
     Diff(diff::Diff),
     Html(html::Html),
     Completions(manual::Completions),
@@ -37,7 +41,9 @@ impl Command {
             Self::List(command) => command.run(),
             Self::Doctor(command) => command.run(),
             Self::Profile(command) => command.run(),
-            Self::Bench(options) => bench::run(&options),
+            Self::Bench(options) => Ok(bench::status(::bench::loopback::run(&options)?)),
+            Self::Fabric(options) => Ok(bench::status(::bench::fabric::run(&options)?)),
+            Self::FabricAgent => ::bench::fabric::serve(),
             Self::Counters(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Html(command) => command.run(),

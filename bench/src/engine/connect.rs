@@ -3,12 +3,10 @@
 use verbs::{AhAttr, Cq, GlobalRoute, Pd, Qp, QpAttr, QpCaps, QpInit, QpMask, QpState, QpType, SendOps};
 
 use super::buffers::remote_access;
-use super::{Description, Nic, Workload};
+use super::{Description, Nic, Pace, Workload};
 use crate::{Op, PostApi, Transport};
 
 pub(super) const QKEY: u32 = 0x7665_7262;
-/// 4.096 µs × 2^17: half a second, so that a full queue on a slow link is not taken for a loss.
-const ACK_TIMEOUT: u8 = 17;
 /// Some drivers take 7 for "for ever".
 const RETRIES: u8 = 6;
 const RNR_RETRY_FOR_EVER: u8 = 7;
@@ -67,7 +65,14 @@ pub(super) fn path(own: &Description, peer: &Description, workload: &Workload) -
 }
 
 /// Brings a QP from INIT to RTS.
-pub(super) fn join(qp: &Qp, own: &Description, peer: &Description, to: u32, workload: &Workload) -> verbs::Result<()> {
+pub(super) fn join(
+    qp: &Qp,
+    own: &Description,
+    peer: &Description,
+    to: u32,
+    workload: &Workload,
+    pace: Pace,
+) -> verbs::Result<()> {
     let attr = QpAttr {
         qp_state: QpState::Rtr,
         ah_attr: path(own, peer, workload),
@@ -78,7 +83,7 @@ pub(super) fn join(qp: &Qp, own: &Description, peer: &Description, to: u32, work
         max_dest_rd_atomic: own.reads_served,
         max_rd_atomic: own.reads_posted.min(peer.reads_served),
         min_rnr_timer: RNR_TIMER,
-        timeout: ACK_TIMEOUT,
+        timeout: pace.ack_timeout,
         retry_cnt: RETRIES,
         rnr_retry: RNR_RETRY_FOR_EVER,
         ..QpAttr::default()

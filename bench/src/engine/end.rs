@@ -6,7 +6,7 @@ use verbs::{Ah, Cq, CqInit, Mtu, Pd, Qp, RecvChain, RecvWr, Remote, SendChain, S
 
 use super::buffers::{Buffers, FIRST_WORD};
 use super::lane::{Lane, Marks, Queue, RECEIVE_BATCH, receive_id, request_id};
-use super::{Nic, Role, Tally, Workload, connect};
+use super::{Nic, Pace, Role, Tally, Workload, connect};
 use crate::error::require;
 use crate::{Error, Op, Transport, Tuning};
 
@@ -33,6 +33,7 @@ pub struct End {
     pub(super) nic: Nic,
     /// Empty until it is connected.
     pub(super) lanes: Vec<Lane>,
+    pub(super) pace: Pace,
     workload: Workload,
     role: Role,
     pd: Pd,
@@ -61,7 +62,23 @@ impl End {
         let qps = cqs.iter().cycle().take(workload.qps as usize).map(|cq| connect::create(nic, &pd, cq, workload));
         let qps = qps.collect::<Result<_, _>>()?;
         let buffers = Buffers::new(&pd, workload)?;
-        Ok(Self { nic: nic.clone(), lanes: Vec::new(), workload: *workload, role, pd, cqs, qps, buffers, peer_seed: 0 })
+        Ok(Self {
+            nic: nic.clone(),
+            lanes: Vec::new(),
+            pace: Pace::default(),
+            workload: *workload,
+            role,
+            pd,
+            cqs,
+            qps,
+            buffers,
+            peer_seed: 0,
+        })
+    }
+
+    /// Suits an end that is not yet connected to a link of this pace.
+    pub fn paced(self, pace: Pace) -> Self {
+        Self { pace, ..self }
     }
 
     /// The workload as this end runs it.
@@ -103,7 +120,7 @@ impl End {
             "a ud message on this path holds at most {mtu} bytes, not {size}; lower --size"
         );
         for (qp, &to) in self.qps.iter().zip(&peer.qp_nums) {
-            connect::join(qp, &own, peer, to, workload)?;
+            connect::join(qp, &own, peer, to, workload, self.pace)?;
         }
         let path = connect::path(&own, peer, workload);
         let ah = (workload.transport == Transport::Ud).then(|| self.pd.create_ah(&path)).transpose()?;

@@ -27,6 +27,7 @@ mod connect;
 mod end;
 mod lane;
 mod nic;
+mod pace;
 mod placement;
 mod run;
 mod tally;
@@ -34,6 +35,7 @@ mod workload;
 
 pub use end::{Description, End};
 pub use nic::Nic;
+pub use pace::Pace;
 pub use placement::Placement;
 pub use run::run;
 pub use tally::{Flow, Latencies, Tally};

@@ -43,12 +43,17 @@ impl Placement {
 
     /// Confines the calling thread to the CPUs.
     pub fn enter(&self) {
-        confine(self.cpus.iter());
+        self.adopt(THIS_THREAD);
+    }
+
+    /// Confines another process to them.
+    pub(crate) fn adopt(&self, process: Pid) {
+        confine(process, self.cpus.iter());
     }
 
     /// Confines it to one of them, counted from the last, since the first tends to take the interrupts.
     pub(super) fn take_seat(&self, nth: usize) {
-        confine(self.cpus.iter().rev().cycle().skip(nth).take(1));
+        confine(THIS_THREAD, self.cpus.iter().rev().cycle().skip(nth).take(1));
     }
 
     /// Runs `work` on the node, so that the pages which it touches first, the provider's queues too, lie there.
@@ -64,10 +69,10 @@ impl Placement {
     }
 }
 
-fn confine<'a>(mut cpus: impl Iterator<Item = &'a usize>) {
+fn confine<'a>(whom: Pid, mut cpus: impl Iterator<Item = &'a usize>) {
     let mut set = CpuSet::new();
     // CPUs may have been taken away since. The bench is then slower, and no less true.
-    cpus.try_for_each(|&cpu| set.set(cpu)).and_then(|()| sched_setaffinity(THIS_THREAD, &set)).ok();
+    cpus.try_for_each(|&cpu| set.set(cpu)).and_then(|()| sched_setaffinity(whom, &set)).ok();
 }
 
 #[cfg(test)]

@@ -15,6 +15,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// After the peers have finished, messages may still be on their way. A run ends when none has come for this long.
 const QUIET: Duration = Duration::from_millis(10);
 const LONGEST_LINGER: Duration = Duration::from_secs(2);
+const STEPS_AWAKE: u32 = 8;
 
 /// What the calling thread tells the workers, who thus read no clock and only one word in their loop.
 #[derive(Default)]
@@ -56,6 +57,7 @@ pub fn run(
     interrupt: &AtomicBool,
     await_peers: impl FnOnce(),
 ) -> Vec<Result<Tally, Error>> {
+    let nap = ends.iter().map(|end| end.pace.nap).min().unwrap_or_default();
     let crews = share_out(ends);
     let (orders, start) = (&Orders::default(), &Barrier::new(crews.len() + 1));
     // Nothing is sent: a worker hangs up when its requests are done.
@@ -69,7 +71,7 @@ pub fn run(
                 placement.take_seat(nth);
                 start.wait();
                 placement.enter();
-                work(lanes, orders, interrupt, requesting);
+                work(lanes, nap, orders, interrupt, requesting);
             });
         }
         drop(requesting);
@@ -108,7 +110,13 @@ fn share_out(ends: &mut [End]) -> Vec<(&Placement, Vec<&mut Lane>)> {
     crews
 }
 
-fn work(mut lanes: Vec<&mut Lane>, orders: &Orders, interrupt: &AtomicBool, requesting: mpsc::Sender<()>) {
+fn work(
+    mut lanes: Vec<&mut Lane>,
+    nap: Duration,
+    orders: &Orders,
+    interrupt: &AtomicBool,
+    requesting: mpsc::Sender<()>,
+) {
     let mut requesting = Some(requesting);
     let started = Instant::now();
     lanes.iter_mut().for_each(|lane| lane.start_clock(started));
@@ -128,7 +136,7 @@ fn work(mut lanes: Vec<&mut Lane>, orders: &Orders, interrupt: &AtomicBool, requ
         if lanes.is_empty() || orders.is_over.load(Ordering::Relaxed) {
             return linger(lanes);
         }
-        spin(&mut lanes, &orders.tick, tick);
+        if nap.is_zero() { spin(&mut lanes, &orders.tick, tick) } else { doze(&mut lanes, nap) }
     }
 }
 
@@ -138,9 +146,20 @@ fn spin(lanes: &mut [&mut Lane], tick: &AtomicU32, seen: u32) {
     while lanes.iter_mut().all(|lane| lane.step()) && tick.load(Ordering::Relaxed) == seen {}
 }
 
+fn events(lanes: &[&mut Lane]) -> u64 {
+    lanes.iter().map(|lane| lane.events()).sum()
+}
+
+/// Takes enough steps to fill the queues, and sleeps if nothing completed in them.
+fn doze(lanes: &mut [&mut Lane], nap: Duration) {
+    let before = events(lanes);
+    if (0..STEPS_AWAKE).all(|_| lanes.iter_mut().all(|lane| lane.step())) && events(lanes) == before {
+        thread::sleep(nap);
+    }
+}
+
 /// Takes in what is still on its way, so that it counts for this run and not for the next.
 fn linger(mut lanes: Vec<&mut Lane>) {
-    let events = |lanes: &[&mut Lane]| lanes.iter().map(|lane| lane.events()).sum::<u64>();
     let (began, mut last_event) = (Instant::now(), Instant::now());
     while !lanes.is_empty() {
         // The clock is read first, so that a thread which was kept off its CPU still looks once more.

@@ -133,7 +133,7 @@ impl Workload {
     }
 
     /// The longest wait for a completion.
-    pub(super) fn deadline(&self) -> Duration {
+    pub(crate) fn deadline(&self) -> Duration {
         let bytes = f64::from(self.size) * f64::from(self.tuning.signal_every) * f64::from(self.qps);
         self.patience + Duration::from_secs_f64(bytes / SLOWEST_PACE)
     }

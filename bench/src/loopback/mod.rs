@@ -10,9 +10,7 @@ mod plan;
 mod route;
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
 use std::time::{Instant, SystemTime};
 
 pub use measure::measure;
@@ -22,8 +20,8 @@ use report::bench::table::Table;
 use report::bench::{Report, Verdict};
 pub use route::Route;
 
-use crate::Error;
 use crate::error::require;
+use crate::{Error, output};
 
 /// How a run of benches ended, as its exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +36,7 @@ pub enum Outcome {
 /// Runs what the options ask for, and prints and saves the results. An error means that nothing was judged.
 pub fn run(options: &Options) -> Result<Outcome, Error> {
     let wishes = plan::wishes(options)?;
-    options.report.as_deref().map_or(Ok(()), prepare_folder)?;
+    output::prepare_folder(options.report.as_deref(), "bench", Report::would_displace)?;
     if options.guest && !in_guest::is_inside() {
         return in_guest::run(options);
     }
@@ -57,9 +55,7 @@ pub fn run(options: &Options) -> Result<Outcome, Error> {
     let environment = environment(options, &routes);
     let mut report =
         Report { format: report::FORMAT, started, seconds: 0.0, environment, remarks, results: Vec::new() };
-    // A reader that has had enough, such as `head`, is no error.
-    let show =
-        |text: String| drop(if options.json { write!(io::stderr(), "{text}") } else { write!(io::stdout(), "{text}") });
+    let show = |text: String| output::show(options.json, &text);
     report.environment.iter().for_each(|(name, value)| show(format!("{name:10} {value}\n")));
     report.remarks.iter().for_each(|remark| show(format!("Note: {remark}.\n")));
 
@@ -73,10 +69,7 @@ pub fn run(options: &Options) -> Result<Outcome, Error> {
     show(format!("\n{} in {:.1} s\n", summary(&report), report.seconds));
 
     if options.json {
-        match io::stdout().write_all(report.to_json().as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(Error::refused(error)),
-            _ => {}
-        }
+        output::printed(io::stdout().write_all(report.to_json().as_bytes()))?;
     }
     options.report.iter().try_for_each(|folder| report.save(folder)).map_err(Error::refused)?;
     Ok(match (report.has(Verdict::Fail), report.has(Verdict::NotRun)) {
@@ -84,17 +77,6 @@ pub fn run(options: &Options) -> Result<Outcome, Error> {
         (_, true) => Outcome::Untested,
         _ => Outcome::AsExpected,
     })
-}
-
-fn prepare_folder(folder: &Path) -> Result<(), Error> {
-    let shown = folder.display();
-    require!(
-        !Report::would_displace(folder),
-        "{shown} holds a report that is not a bench's; give --report another folder"
-    );
-    let writable =
-        fs::create_dir_all(folder).and_then(|()| Ok(nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK)?));
-    writable.map_err(|cause| Error::Refused(format!("cannot write to {shown}: {cause}; give --report another folder")))
 }
 
 fn environment(options: &Options, routes: &[Route]) -> BTreeMap<String, String> {

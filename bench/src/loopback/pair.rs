@@ -32,13 +32,8 @@ impl Pair {
 
     pub fn run(&mut self, duration: Duration) -> Result<Round, Error> {
         let results = engine::run(&mut self.0, duration, &AtomicBool::new(false), || ());
-        // When one end fails, the other only sees nothing happen. The first is the one to tell of.
-        let distance = |error: &&Error| match error {
-            Error::Stalled(_) => 1,
-            Error::NothingArrived => 2,
-            _ => 0,
-        };
-        results.iter().filter_map(|result| result.as_ref().err()).min_by_key(distance).cloned().map_or(Ok(()), Err)?;
+        let errors = results.iter().filter_map(|result| result.as_ref().err());
+        errors.min_by_key(|error| error.distance_from_cause()).cloned().map_or(Ok(()), Err)?;
         let mut tallies = results.into_iter().collect::<Result<Vec<_>, _>>()?;
         let workload = self.requester().workload();
         let directions = if workload.both_ways { 0..2 } else { 0..1 };

@@ -8,16 +8,14 @@ mod terms;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 pub use terms::{Change, Latency, Measure, Op, PostApi, Transport, Tuning};
 
-use crate::{Error, file};
-
-const JSON: &str = "report.json";
-const HTML: &str = "report.html";
+use crate::Error;
+use crate::file::{self, HTML, JSON, json_path};
 
 /// One run of benches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,10 +147,6 @@ impl fmt::Display for Bench {
     }
 }
 
-fn json_path(path: &Path) -> PathBuf {
-    if path.is_dir() { path.join(JSON) } else { path.to_owned() }
-}
-
 impl Report {
     /// Whether `path`, a file or its folder, holds a bench's report and not the suite's.
     pub fn is_at(path: &Path) -> bool {
@@ -163,8 +157,7 @@ impl Report {
         let path = json_path(path);
         // A pipe can be read only once.
         let json = path.is_file().then(|| file::read(&path).ok()).flatten().unwrap_or_default();
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
-        serde_json::from_slice(json).is_ok_and(|Shape { results }| results.is_some())
+        serde_json::from_slice(file::without_bom(&json)).is_ok_and(|Shape { results }| results.is_some())
     }
 
     /// Whether [`Report::save`] would overwrite something other than an earlier bench's report.

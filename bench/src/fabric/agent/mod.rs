@@ -1,0 +1,118 @@
+//! What runs on each host: it does as the controller says, and exits when that falls silent.
+//!
+//! Exiting is all the cleaning up that it does, so that being killed is no different. The kernel destroys its QPs and
+//! kills its iperf3s, and a process of their own removes the tunnels.
+
+mod iperf;
+mod ipsec;
+mod ports;
+mod rdma;
+
+use std::io::{self, Write};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+use std::{process, thread};
+
+use serde::Serialize;
+
+use self::iperf::Streams;
+use self::ipsec::Protection;
+use self::ports::{Ports, Seen};
+use self::rdma::Ends;
+use super::wire::{self, HEARTBEAT, Request, TAG, Trouble, VERSION};
+use crate::Measure;
+
+/// Until the controller names its own.
+const FIRST_PATIENCE: Duration = Duration::from_secs(300);
+
+/// Serves a controller over standard input and output, until that goes away.
+pub fn serve() -> ! {
+    say(VERSION);
+    let requests = listen();
+    let next = || requests.recv().unwrap_or_else(|_| process::exit(0));
+    let (mut ports, mut ends) = (Ports::default(), Ends::default());
+    let (mut streams, mut protection) = (Streams::default(), None);
+    loop {
+        match next() {
+            Request::Survey(wishes) => answer(ports.survey(&wishes)),
+            Request::Prepare(new) => {
+                let measured = new.iter().filter(|end| end.workload.measure == Measure::Bandwidth);
+                ports.watch(measured.map(|end| end.slot), Seen::Rdma);
+                answer(ends.prepare(&ports, &new));
+            }
+            Request::Connect(peers) => answer(ends.connect(&peers)),
+            Request::Run { duration, going } => answer(ends.run(duration, &going, || {
+                answer(vec![Ok::<_, Trouble>(()); going.len()]);
+                next();
+            })),
+            Request::Listen(new) => {
+                ports.watch(new.iter().map(|end| end.slot), Seen::Tcp);
+                answer(streams.listen(&ports, &new));
+            }
+            Request::Protect { mode, lifetime, ends } => {
+                let protection = protection.insert(Protection::new(mode, lifetime));
+                let ends = ends.iter().zip(streams.interfaces());
+                let protect =
+                    |(end, interface): (&Option<_>, _)| protection.add(interface, end.as_ref().ok_or(Trouble::Aside)?);
+                answer(ends.map(protect).collect::<Vec<_>>());
+            }
+            Request::Stream { seconds, ends } => answer(streams.run(seconds, &ends)),
+            Request::Release => {
+                (streams, protection) = (Streams::default(), None);
+                answer(());
+            }
+            Request::Count => answer(ports.count()),
+            Request::Finish => give_up("the controller finished a run that it had not begun"),
+        }
+    }
+}
+
+fn answer(with: impl Serialize) {
+    say(&serde_json::to_string(&with).expect("answers have only plain keys"));
+}
+
+fn say(message: &str) {
+    if io::stdout().write_all(format!("{TAG}{message}\n").as_bytes()).is_err() {
+        process::exit(0);
+    }
+}
+
+fn give_up(why: &str) -> ! {
+    writeln!(io::stderr(), "error: {why}").ok();
+    process::exit(2)
+}
+
+/// Reads requests, and watches the controller's pulse, on threads that no hanging verb can hold up.
+fn listen() -> Receiver<Request> {
+    let ((line_to, lines), (request_to, requests)) = (mpsc::channel(), mpsc::channel());
+    thread::spawn(|| {
+        loop {
+            thread::sleep(HEARTBEAT);
+            say("");
+        }
+    });
+    thread::spawn(move || {
+        while let Ok(Some(line)) = wire::read_line(&mut io::stdin().lock()) {
+            line_to.send(line).ok();
+        }
+    });
+    thread::spawn(move || {
+        let mut patience = FIRST_PATIENCE;
+        loop {
+            let line = match lines.recv_timeout(patience) {
+                Ok(line) if line.trim().is_empty() => continue,
+                Ok(line) => line,
+                Err(RecvTimeoutError::Timeout) => give_up("the controller has fallen silent"),
+                Err(RecvTimeoutError::Disconnected) => process::exit(0),
+            };
+            // The parser's own words might quote a key.
+            let request =
+                serde_json::from_str(&line).unwrap_or_else(|_| give_up("only `verbcheck fabric` speaks to this"));
+            if let Request::Survey(wishes) = &request {
+                patience = wishes.patience;
+            }
+            request_to.send(request).ok();
+        }
+    });
+    requests
+}

@@ -1,0 +1,100 @@
+//! What the stages ask of a network, whether its hosts are real or simulated.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use report::fabric::Ipsec;
+
+use super::topology::{HostId, PortId, Topology};
+use super::wire::{Count, Side, Trouble};
+use crate::Latency;
+use crate::engine::Workload;
+
+/// Counters see headers as well, so even with their own delay they should not fall below this part of the payload.
+const LEAST_COUNTED: f64 = 0.95;
+
+/// The user has asked to stop.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Interrupted;
+
+/// Traffic from one port to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Link {
+    pub from: PortId,
+    pub to: PortId,
+}
+
+impl Link {
+    pub fn reversed(self) -> Self {
+        Self { from: self.to, to: self.from }
+    }
+
+    /// The same for both directions of a pair.
+    pub fn undirected(self) -> Self {
+        self.min(self.reversed())
+    }
+
+    pub fn end(self, side: Side) -> PortId {
+        if side == Side::Sending { self.from } else { self.to }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum PingSize {
+    Small,
+    /// A switch whose MTU is too small passes only small packets.
+    FullMtu,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct TcpLoad {
+    pub streams: u32,
+    pub first_port: Option<u16>,
+    pub ipsec: Option<Ipsec>,
+    /// iperf3 takes whole ones.
+    pub seconds: u64,
+}
+
+/// What every link of a run carries.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Load {
+    Ping(Workload, PingSize),
+    Rdma(Workload, Duration),
+    Tcp(TcpLoad),
+}
+
+/// What the receiver of one link got.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Delivery {
+    /// Payload alone.
+    pub bytes: u64,
+    pub seconds: f64,
+    /// The part of the messages that did not arrive, on UC and UD.
+    pub loss: f64,
+    pub latency: Option<Latency>,
+}
+
+/// What came of a run.
+pub(super) struct Carried {
+    /// One for each link, in order.
+    pub deliveries: Vec<Result<Delivery, Trouble>>,
+    /// For bandwidth, how each port's counters moved.
+    pub counts: BTreeMap<PortId, Count>,
+}
+
+impl Carried {
+    pub fn counted_bytes(&self, port: PortId) -> Option<u64> {
+        self.counts.get(&port)?.received_bytes
+    }
+}
+
+pub(super) fn is_undercounted(counted_bytes: Option<u64>, payload_bytes: u64) -> bool {
+    counted_bytes.is_some_and(|counted| (counted as f64) < payload_bytes as f64 * LEAST_COUNTED)
+}
+
+pub(super) trait Network {
+    /// Runs all the links at once.
+    fn carry(&mut self, topology: &Topology, load: &Load, links: &[Link]) -> Result<Carried, Interrupted>;
+
+    fn is_lost(&self, host: HostId) -> bool;
+}

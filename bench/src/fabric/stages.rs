@@ -1,0 +1,197 @@
+//! Runs one test over the whole fabric.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use report::fabric::{PairResult, Stage, Symptom, Test, Verdict};
+
+use super::judge::Judge;
+use super::network::{Interrupted, Link, Load, Network, PingSize};
+use super::topology::{PortId, Topology, groups};
+use super::{Options, plan, schedule};
+
+/// Pings do not disturb each other, and a dead port costs each run of them seconds. So a host makes this many at once.
+const PINGS_AT_ONCE: usize = 64;
+
+pub(super) struct Stages<'a> {
+    pub network: &'a mut dyn Network,
+    pub topology: &'a mut Topology,
+    pub options: &'a Options,
+}
+
+impl Stages<'_> {
+    /// Fills in the test's results. After an interruption it holds those that were finished.
+    pub fn run(&mut self, test: &mut Test) -> Result<(), Interrupted> {
+        let (load, hosts) = (plan::load(self.options, test), self.topology.hosts());
+        let meets_all = matches!(test.stage, Stage::Ping | Stage::Matrix);
+        let rounds =
+            schedule::rounds(&hosts, if meets_all { hosts.len() } else { self.options.traffic.peers as usize });
+        match test.stage {
+            Stage::Ping => self.ping(test, &load, &rounds),
+            Stage::AllToAll => self.crowd(test, &load, schedule::crowds(self.topology, &rounds).concat()),
+            Stage::ManyToOne => schedule::crowds(self.topology, &rounds)
+                .into_iter()
+                .try_for_each(|links| self.crowd(test, &load, links)),
+            _ => rounds.iter().try_for_each(|round| self.round(test, &load, round)),
+        }
+    }
+
+    fn has_lost_end(&self, link: Link) -> bool {
+        [link.from, link.to].iter().any(|&port| self.network.is_lost(self.topology[port].host))
+    }
+
+    /// Keeps the links that can run, and counts the others.
+    fn admit(&self, test: &mut Test, links: &mut Vec<Link>) {
+        links.retain(|&link| {
+            let count = match () {
+                () if self.has_lost_end(link) => &mut test.left_out.lost_host,
+                () if self.topology.is_cut(link) => &mut test.left_out.failed_ping,
+                () if !self.topology.can_carry(link, test.traffic) => &mut test.left_out.unable,
+                () => return true,
+            };
+            *count += 1;
+            false
+        });
+    }
+
+    /// Runs links whose results stand alone. A host that is lost meanwhile takes its links' results with it.
+    fn pairs(
+        &mut self,
+        test: &mut Test,
+        load: &Load,
+        mut links: Vec<Link>,
+    ) -> Result<Vec<(Link, PairResult)>, Interrupted> {
+        self.admit(test, &mut links);
+        if links.is_empty() {
+            return Ok(Vec::new());
+        }
+        let carried = self.network.carry(self.topology, load, &links)?;
+        let judge = Judge { topology: self.topology, test, links: &links, carried: &carried };
+        let kept = links.iter().enumerate().filter(|(_, link)| !self.has_lost_end(**link));
+        let results: Vec<_> = kept.map(|(position, &link)| (link, judge.pair(position))).collect();
+        test.left_out.lost_host += links.len() - results.len();
+        Ok(results)
+    }
+
+    fn round(&mut self, test: &mut Test, load: &Load, round: &schedule::Round) -> Result<(), Interrupted> {
+        for forward in schedule::runs(self.topology, round) {
+            let back: Vec<_> = forward.iter().map(|link| link.reversed()).collect();
+            let runs = if test.both_ways { vec![[forward, back].concat()] } else { vec![forward, back] };
+            runs.into_iter().try_for_each(|links| self.with_tries(test, load, links))?;
+        }
+        Ok(())
+    }
+
+    /// In 1:1, a pair that only missed its limit runs again. An error is never tried away.
+    fn with_tries(&mut self, test: &mut Test, load: &Load, mut links: Vec<Link>) -> Result<(), Interrupted> {
+        let is_retried = test.stage == Stage::OneToOne;
+        let mut earlier = BTreeMap::<Link, Vec<f32>>::new();
+        for tries_left in (0..if is_retried { self.options.traffic.tries } else { 1 }).rev() {
+            let results = self.pairs(test, load, links)?;
+            let pairs_with = |has: &dyn Fn(Symptom) -> bool| -> BTreeSet<_> {
+                results
+                    .iter()
+                    .filter(|(_, it)| it.symptom.is_some_and(has))
+                    .map(|(link, _)| link.undirected())
+                    .collect()
+            };
+            let is_a_miss = |symptom| matches!(symptom, Symptom::Slow | Symptom::HighLatency);
+            let again = &pairs_with(&is_a_miss) - &pairs_with(&|symptom| !is_a_miss(symptom));
+            links = Vec::new();
+            for (link, mut result) in results {
+                let mut tries = earlier.remove(&link).unwrap_or_default();
+                tries.extend(result.figure().filter(|_| is_retried));
+                if tries_left > 0 && again.contains(&link.undirected()) {
+                    earlier.insert(link, tries);
+                    links.push(link);
+                } else {
+                    result.tries = tries;
+                    test.results.push(result);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A host that is lost in a run has taken a part of everyone's link and time, so the rest run again without it.
+    fn crowd(&mut self, test: &mut Test, load: &Load, mut links: Vec<Link>) -> Result<(), Interrupted> {
+        loop {
+            self.admit(test, &mut links);
+            if links.is_empty() {
+                return Ok(());
+            }
+            let carried = self.network.carry(self.topology, load, &links)?;
+            if !links.iter().any(|&link| self.has_lost_end(link)) {
+                let (results, receivers) =
+                    Judge { topology: self.topology, test, links: &links, carried: &carried }.crowd();
+                test.results.extend(results);
+                test.receivers.extend(receivers);
+                return Ok(());
+            }
+        }
+    }
+
+    fn ping(&mut self, test: &mut Test, load: &Load, rounds: &[schedule::Round]) -> Result<(), Interrupted> {
+        let runs: Vec<_> = rounds.iter().flat_map(|round| schedule::runs(self.topology, round)).collect();
+        let mut results = Vec::new();
+        let finished = runs.chunks(PINGS_AT_ONCE).try_for_each(|runs| {
+            results.extend(self.pings(test, load, runs.concat())?);
+            Ok(())
+        });
+        let answered = results.iter().filter(|(_, result)| result.symptom != Some(Symptom::NoPing));
+        if finished.is_ok() {
+            self.tell_networks_apart(groups(self.topology.ports.len(), answered.map(|(link, _)| *link)));
+        }
+        for (link, result) in results {
+            if self.topology.are_paired(link) {
+                if result.verdict == Verdict::Fail {
+                    self.topology.cut(link);
+                }
+                test.results.push(result);
+            }
+        }
+        finished
+    }
+
+    /// Where a full packet gets no answer, a small one tells a wrong MTU from a dead path.
+    fn pings(
+        &mut self,
+        test: &mut Test,
+        load: &Load,
+        links: Vec<Link>,
+    ) -> Result<BTreeMap<Link, PairResult>, Interrupted> {
+        let mut results = BTreeMap::from_iter(self.pairs(test, load, links)?);
+        let Load::Ping(workload, _) = *load else { return Ok(results) };
+        let mut silent: BTreeMap<_, _> = results.extract_if(.., |_, it| it.symptom == Some(Symptom::NoPing)).collect();
+        for (link, small) in
+            self.pairs(test, &Load::Ping(workload, PingSize::Small), silent.keys().copied().collect())?
+        {
+            let mut result = silent.remove(&link).expect("only these were pinged");
+            if small.symptom.is_none() {
+                let bytes = self.topology.mtu(link).bytes();
+                let why =
+                    format!("small packets pass, and none of {bytes} bytes; check the switches' MTU, or lower --mtu");
+                result.mark(Symptom::NoLargePing, why);
+            }
+            results.insert(link, result);
+        }
+        Ok(results)
+    }
+
+    /// Two groups of ports that answer only among themselves are separate networks if a host has a port in each, as
+    /// with rails or a storage network. Otherwise one network has come apart, which is a fault.
+    fn tell_networks_apart(&mut self, group_of: Vec<PortId>) {
+        let mut sizes = BTreeMap::<_, usize>::new();
+        group_of.iter().for_each(|&group| *sizes.entry(group).or_default() += 1);
+        let group = |port: PortId| Some(group_of[port.0]).filter(|group| sizes[group] > 1);
+        let mut networks = BTreeSet::new();
+        for host in self.topology.hosts() {
+            let joined: BTreeSet<_> = self.topology.ports_of(host).filter_map(group).collect();
+            if joined.len() > 1 {
+                networks.extend(joined);
+            }
+        }
+        for port in self.topology.port_ids() {
+            self.topology.ports[port.0].network = group(port).filter(|it| networks.contains(it)).map(|first| first.0);
+        }
+    }
+}
