@@ -142,7 +142,7 @@ fn run_tests(
     mut stages: Stages,
     tests: Vec<Test>,
     report: &mut Report,
-    show: impl Fn(&str),
+    mut show: impl FnMut(&str),
 ) -> Result<(), Interrupted> {
     for mut test in tests {
         show(&format!("\n{}{}\n", test.title(), test.limit.map(|limit| format!(" ({limit})")).unwrap_or_default()));
