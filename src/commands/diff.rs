@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use harness::Status;
-use report::{Report, bench};
+use report::{Report, bench, fabric};
 
 /// Show what regressed and what was fixed between two runs of the suite, or of the benches
 #[derive(clap::Args)]
@@ -23,6 +23,9 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self) -> anyhow::Result<Status> {
+        if let Some(path) = [&self.old, &self.new].into_iter().find(|path| fabric::Report::is_at(path)) {
+            bail!("{} is a fabric's report, and only those of the suite and the benches are compared", path.display());
+        }
         if [&self.old, &self.new].into_iter().any(|path| bench::Report::is_at(path)) {
             return self.compare_benches();
         }

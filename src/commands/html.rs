@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use harness::Status;
-use report::Report;
+use report::{Report, bench, fabric};
 
 /// Make one web page that shows reports side by side
 #[derive(clap::Args)]
@@ -21,21 +21,26 @@ pub struct Html {
 
 impl Html {
     pub fn run(self) -> anyhow::Result<Status> {
-        let reports = self.reports.iter().map(|path| Report::load(path)).collect::<Result<Vec<_>, _>>()?;
-        let titles: Vec<_> = self.reports.iter().map(|path| path.display().to_string()).collect();
-        let titles = titles.iter().map(|title| title.strip_suffix("/report.json").unwrap_or(title));
-        let page = report::html::render(&titles.zip(&reports).collect::<Vec<_>>());
+        let page = self.page()?;
         match &self.output {
             Some(path) => {
-                ensure!(
-                    Report::load(path).is_err() || path.is_dir(),
-                    "{} is a report; name another file",
-                    path.display()
-                );
+                let is_report = Report::load(path).is_ok() || bench::Report::is_at(path) || fabric::Report::is_at(path);
+                ensure!(!is_report || path.is_dir(), "{} is a report; name another file", path.display());
                 fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
             }
             None => super::print(page)?,
         }
         Ok(Status::AsExpected)
+    }
+
+    fn page(&self) -> anyhow::Result<String> {
+        if let Some(path) = self.reports.iter().find(|path| fabric::Report::is_at(path)) {
+            ensure!(self.reports.len() == 1, "{} is a fabric's report, which takes a page of its own", path.display());
+            return Ok(fabric::Report::load(path)?.to_html());
+        }
+        let reports = self.reports.iter().map(|path| Report::load(path)).collect::<Result<Vec<_>, _>>()?;
+        let titles: Vec<_> = self.reports.iter().map(|path| path.display().to_string()).collect();
+        let titles = titles.iter().map(|title| title.strip_suffix("/report.json").unwrap_or(title));
+        Ok(report::html::render(&titles.zip(&reports).collect::<Vec<_>>()))
     }
 }

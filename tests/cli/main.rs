@@ -2,6 +2,7 @@
 
 mod bench;
 mod catalogue;
+mod fabric;
 mod list;
 mod manual;
 mod profile;

@@ -8,8 +8,8 @@ mod terms;
 mod test;
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
 use serde::de::IgnoredAny;
@@ -99,8 +99,10 @@ impl Report {
         }
         // A pipe can be read only once.
         let path = Some(json_path(path)).filter(|path| path.is_file());
-        let json = path.and_then(|path| fs::read(path).ok()).unwrap_or_default();
-        serde_json::from_slice(file::without_bom(&json)).is_ok_and(|Shape { findings }| findings.is_some())
+        let Some(mut json) = path.and_then(|path| File::open(path).ok()).map(BufReader::new) else { return false };
+        let bom = json.fill_buf().map_or(0, |start| start.len() - file::without_bom(start).len());
+        json.consume(bom);
+        serde_json::from_reader(json).is_ok_and(|Shape { findings }| findings.is_some())
     }
 
     /// Whether [`Report::save`] would overwrite something other than an earlier fabric's report.
