@@ -5,7 +5,7 @@ use std::path::Path;
 
 use verbcheck_report::fabric::{Report, Verdict, table};
 
-/// Three SoftRoCE guests, of which c was throttled to a quarter.
+/// Three SoftRoCE guests, of which c was throttled to a quarter of the rate.
 const SAMPLE: &str = "tests/samples/format-1/fabric.json";
 
 fn sample() -> Report {

@@ -156,6 +156,15 @@ impl Lane {
         matches!(self.duty, Duty::Stream | Duty::Time) && self.progress.finished.is_none() && self.failure.is_none()
     }
 
+    /// A step at leisure, in which a lane that only receives notes the time of its last message.
+    pub fn step_by_the_clock(&mut self) -> bool {
+        let (before, goes_on) = (self.progress.received, self.step());
+        if self.duty == Duty::Serve && self.progress.received != before {
+            self.progress.finished = Some(Instant::now());
+        }
+        goes_on
+    }
+
     /// Grows whenever something completes or arrives.
     pub fn events(&self) -> u64 {
         self.progress.completed + self.progress.received

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Workload;
-use crate::{Measure, Tuning};
+use crate::{Measure, Transport, Tuning};
 
 /// 4.096 µs × 2^17: half a second.
 const USUAL_ACK_TIMEOUT: u8 = 17;
@@ -19,17 +19,20 @@ const SLACK: f64 = 16.0;
 /// Below this rate in Gb/s, a spinning CPU gains nothing, and a software device needs it.
 const LEISURELY_RATE: f64 = 1.0;
 const NAP: Duration = Duration::from_millis(2);
+const QUIET: Duration = Duration::from_millis(10);
 
 /// How long an end waits for an answer, and whether it sleeps meanwhile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pace {
     pub(super) ack_timeout: u8,
     pub(super) nap: Duration,
+    /// After the peers have finished, messages may still be on their way. A run ends when none has come for this long.
+    pub(super) quiet: Duration,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { ack_timeout: USUAL_ACK_TIMEOUT, nap: Duration::ZERO }
+        Self { ack_timeout: USUAL_ACK_TIMEOUT, nap: Duration::ZERO, quiet: QUIET }
     }
 }
 
@@ -37,6 +40,11 @@ impl Pace {
     /// For an end whose figures do not matter.
     pub fn idle() -> Self {
         Self { nap: NAP, ..Self::default() }
+    }
+
+    /// What suits all the ends of one run.
+    pub(super) fn common(paces: impl Iterator<Item = Self>) -> Self {
+        paces.reduce(|a, b| Self { nap: a.nap.min(b.nap), quiet: a.quiet.max(b.quiet), ..a }).unwrap_or_default()
     }
 
     /// The workload and the pace for one of `sharers` links on a port of `gbit_per_s`.
@@ -61,7 +69,11 @@ impl Pace {
         let longest_wait = SLACK * f64::from(in_flight) * f64::from(workload.size) / bytes_per_s;
         let ack_timeout = (longest_wait / ACK_TIMEOUT_UNIT).log2().ceil() as u8;
         pace.ack_timeout = ack_timeout.clamp(USUAL_ACK_TIMEOUT, LONGEST_ACK_TIMEOUT);
-        fitted.patience += Duration::from_secs_f64(longest_wait.min(3600.0));
+        let longest_wait = Duration::from_secs_f64(longest_wait.min(3600.0));
+        fitted.patience += longest_wait;
+        if workload.transport != Transport::Rc {
+            pace.quiet = QUIET.max(longest_wait.div_f64(SLACK));
+        }
         (fitted, pace)
     }
 }
@@ -69,7 +81,7 @@ impl Pace {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Op, Transport};
+    use crate::Op;
 
     fn fit(size: u32, gbit_per_s: f64, sharers: usize) -> (Workload, Pace) {
         Pace::fit(&Workload { qps: 4, ..Workload::bandwidth(Op::Write, Transport::Rc, size) }, gbit_per_s, sharers)

@@ -7,13 +7,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::lane::Lane;
-use super::{End, Placement, Tally};
+use super::{End, Pace, Placement, Tally};
 use crate::Error;
 
 /// How often deadlines and interruption are looked at.
 const TICK: Duration = Duration::from_millis(100);
-/// After the peers have finished, messages may still be on their way. A run ends when none has come for this long.
-const QUIET: Duration = Duration::from_millis(10);
 const LONGEST_LINGER: Duration = Duration::from_secs(2);
 const STEPS_AWAKE: u32 = 8;
 
@@ -57,7 +55,7 @@ pub fn run(
     interrupt: &AtomicBool,
     await_peers: impl FnOnce(),
 ) -> Vec<Result<Tally, Error>> {
-    let nap = ends.iter().map(|end| end.pace.nap).min().unwrap_or_default();
+    let pace = Pace::common(ends.iter().map(|end| end.pace));
     let crews = share_out(ends);
     let (orders, start) = (&Orders::default(), &Barrier::new(crews.len() + 1));
     // Nothing is sent: a worker hangs up when its requests are done.
@@ -71,7 +69,7 @@ pub fn run(
                 placement.take_seat(nth);
                 start.wait();
                 placement.enter();
-                work(lanes, nap, orders, interrupt, requesting);
+                work(lanes, pace, orders, interrupt, requesting);
             });
         }
         drop(requesting);
@@ -110,13 +108,7 @@ fn share_out(ends: &mut [End]) -> Vec<(&Placement, Vec<&mut Lane>)> {
     crews
 }
 
-fn work(
-    mut lanes: Vec<&mut Lane>,
-    nap: Duration,
-    orders: &Orders,
-    interrupt: &AtomicBool,
-    requesting: mpsc::Sender<()>,
-) {
+fn work(mut lanes: Vec<&mut Lane>, pace: Pace, orders: &Orders, interrupt: &AtomicBool, requesting: mpsc::Sender<()>) {
     let mut requesting = Some(requesting);
     let started = Instant::now();
     lanes.iter_mut().for_each(|lane| lane.start_clock(started));
@@ -134,9 +126,9 @@ fn work(
         lanes.retain(|lane| lane.has_work());
         requesting.take_if(|_| !lanes.iter().any(|lane| lane.is_requesting()));
         if lanes.is_empty() || orders.is_over.load(Ordering::Relaxed) {
-            return linger(lanes);
+            return linger(lanes, pace.quiet);
         }
-        if nap.is_zero() { spin(&mut lanes, &orders.tick, tick) } else { doze(&mut lanes, nap) }
+        if pace.nap.is_zero() { spin(&mut lanes, &orders.tick, tick) } else { doze(&mut lanes, pace.nap) }
     }
 }
 
@@ -153,22 +145,22 @@ fn events(lanes: &[&mut Lane]) -> u64 {
 /// Takes enough steps to fill the queues, and sleeps if nothing completed in them.
 fn doze(lanes: &mut [&mut Lane], nap: Duration) {
     let before = events(lanes);
-    if (0..STEPS_AWAKE).all(|_| lanes.iter_mut().all(|lane| lane.step())) && events(lanes) == before {
+    if (0..STEPS_AWAKE).all(|_| lanes.iter_mut().all(|lane| lane.step_by_the_clock())) && events(lanes) == before {
         thread::sleep(nap);
     }
 }
 
 /// Takes in what is still on its way, so that it counts for this run and not for the next.
-fn linger(mut lanes: Vec<&mut Lane>) {
+fn linger(mut lanes: Vec<&mut Lane>, quiet: Duration) {
     let (began, mut last_event) = (Instant::now(), Instant::now());
     while !lanes.is_empty() {
         // The clock is read first, so that a thread which was kept off its CPU still looks once more.
         let (now, before) = (Instant::now(), events(&lanes));
-        lanes.retain_mut(|lane| lane.step());
+        lanes.retain_mut(|lane| lane.step_by_the_clock());
         if events(&lanes) != before || lanes.iter().any(|lane| lane.has_outstanding()) {
             last_event = now;
         }
-        if now.saturating_duration_since(last_event) > QUIET || now - began > LONGEST_LINGER {
+        if now.saturating_duration_since(last_event) > quiet || now - began > LONGEST_LINGER {
             return;
         }
     }

@@ -12,7 +12,7 @@ use crate::{Error, Latency, Transport};
 pub struct Tally {
     /// This end's requests. On RC each has been acknowledged by the peer's NIC.
     pub completed: u64,
-    /// From the first post to the last completion.
+    /// From the first post to the last completion. At an end that only receives, to its last message if that came late.
     pub seconds: f64,
     /// The peer's requests that arrived here, where this end can count them.
     pub served: Option<u64>,

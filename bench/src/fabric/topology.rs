@@ -165,7 +165,10 @@ impl Topology {
             host: self.name_of(*host).clone(),
             address: facts.address.to_string(),
             mtu: facts.mtu.bytes() as u32,
-            link: facts.link.to_string(),
+            link: match rate.filter(|_| *rate != facts.link.data_gbit_per_s) {
+                Some(rate) => format!("{}, taken as {rate} Gb/s", facts.link.speed),
+                None => facts.link.to_string(),
+            },
             rate_gbit_per_s: *rate,
             firmware: facts.versions.firmware.clone(),
             kernel: facts.versions.kernel.clone(),

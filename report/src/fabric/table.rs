@@ -46,8 +46,7 @@ fn share(value: Option<f32>) -> String {
 }
 
 /// All of `items` if they are few, and else those with the least `merit`.
-fn worst<T>(items: Vec<&T>, merit: impl Fn(&T) -> (bool, f32)) -> Vec<&T> {
-    let mut items = items;
+fn worst<T>(mut items: Vec<&T>, merit: impl Fn(&T) -> (bool, f32)) -> Vec<&T> {
     if items.len() > MOST_ROWS {
         let order = |a: &&T, b: &&T| {
             let (a, b) = (merit(a), merit(b));
@@ -82,12 +81,13 @@ fn pairs<'a>(test: &Test, results: impl Iterator<Item = &'a PairResult>) -> Tabl
         let ends = vec![result.from.to_string(), result.to.to_string()];
         [ends, figures, vec![result.verdict.to_string(), notes.join("; ")]].concat()
     };
+    let mut results: Vec<_> = results.collect();
+    if results.len() <= MOST_ROWS {
+        results.sort_by_key(|result| (&result.from, &result.to));
+    }
     let sign = if measure == Some(Measure::Latency) { -1.0 } else { 1.0 };
     let merit = |it: &PairResult| (it.symptom.is_none(), sign * it.share.or(it.figure()).unwrap_or(0.0));
-    Table::new(
-        &[&["from", "to"], figures, &["verdict", ""]].concat(),
-        worst(results.collect(), merit).into_iter().map(row),
-    )
+    Table::new(&[&["from", "to"], figures, &["verdict", ""]].concat(), worst(results, merit).into_iter().map(row))
 }
 
 fn receivers(test: &Test) -> Table {

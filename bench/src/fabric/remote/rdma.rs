@@ -6,7 +6,7 @@ use super::exchange::{EndOf, Exchange};
 use crate::engine::{Description, Flow, Pace, Role, Tally, Workload};
 use crate::fabric::network::{Delivery, Interrupted};
 use crate::fabric::wire::{NewEnd, Request, Side, Trouble};
-use crate::{Measure, Op};
+use crate::{Measure, Op, Transport};
 
 /// To make or to check an end: its QPs, and its memory by the GiB.
 const FOR_EACH_QP: Duration = Duration::from_millis(200);
@@ -43,6 +43,8 @@ pub(super) fn carry(
         let tally = |side| tallies.of(link, side).ok_or(Trouble::HostLost);
         let (asked, served) = (tally(requester(workload))?, tally(requester(workload).other())?);
         let Flow { messages, bytes, lost, seconds } = Flow::between(workload, asked, served)?;
+        // Without acknowledgements, a request completes when it leaves and not when it arrives.
+        let seconds = if workload.transport == Transport::Rc { seconds } else { seconds.max(served.seconds) };
         let loss = lost as f64 / (lost + messages).max(1) as f64;
         Ok(Delivery { bytes, seconds, loss, latency: asked.latencies.summary() })
     }))
