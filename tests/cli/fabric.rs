@@ -20,6 +20,7 @@ case $host in
     refusing) echo 'connect to host refusing port 22: Connection refused' >&2; exit 255 ;;
     bare) exec /no/such/verbcheck ;;
     old) echo '@verbcheck 0.0.1, protocol 0'; exec cat >/dev/null ;;
+    ancient) exec "$1" no-such-command ;;
     silent*) echo $$ >"$0.$host"; trap '' TERM; exec sleep 600 ;;
     dying) "$@" </dev/null | head -n 1; read -r _; exit 9 ;;
     chatty) printf 'Welcome!\n{"no": "answer"}\nno line end'; "$@" | sed -u 's/^/0: /; s/$/\r/' ;;
@@ -46,6 +47,7 @@ fn each_host_that_cannot_take_part_says_why() {
         ("refusing", HostState::Unreachable, "Connection refused"),
         ("bare", HostState::Unreachable, "--remote-path"),
         ("old", HostState::Unusable, "it has verbcheck 0.0.1"),
+        ("ancient", HostState::Unreachable, "too old"),
         ("silent", HostState::Unreachable, "silent for 5 s"),
         ("dying", HostState::Lost, "exit status: 9"),
         ("chatty:$(id);`id`", HostState::Unusable, "$(id);`id`: there is no such RDMA port"),
@@ -82,6 +84,7 @@ fn bad_input_is_refused_before_any_host_is_reached() {
     fs::copy("report/tests/samples/format-1/bench.json", folder.path().join("report.json")).unwrap();
     let table = [
         (&["--op", "read", "--transport", "ud"][..], "ud has no read"),
+        (&["--op", "read,send", "--transport", "ud"], "ud has no read"),
         (&["--op", "fetch-add"], "write, read, send"),
         (&["--stage", "IPsec"], "needs --ipsec"),
         (&["--mtu", "1500"], "256, 512"),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use report::fabric::{Finding, Host, HostState, Report, Symptom, Test, Verdict, some_of};
 
 use super::culprits::Inquiry;
-use super::survey::Notes;
+use super::notes::Notes;
 use super::topology::{HostId, Topology};
 
 /// Completes a report that has its tests. `fate` tells of a host that left the run.

@@ -18,7 +18,7 @@ const MOST_FILE_BYTES: u64 = 4 << 20;
 pub(super) struct HostSpec {
     pub user: Option<String>,
     pub name: String,
-    /// Empty for every active port.
+    /// Empty where it names none.
     pub ports: Vec<WantedPort>,
 }
 
@@ -30,8 +30,9 @@ pub(super) fn gather(arguments: &[String], file: Option<&Path>) -> Result<Vec<Ho
     }
     if let Some(path) = file {
         for (number, line) in (1..).zip(read(path)?.trim_start_matches('\u{feff}').lines()) {
-            // MPI's host files add such words as `slots=4`.
-            let words = line.split('#').next().unwrap_or_default().split_whitespace().filter(|it| !it.contains('='));
+            // MPI's host files have such words as `slots=4` after the name.
+            let words = line.split('#').next().unwrap_or_default().split_whitespace().enumerate();
+            let words = words.filter_map(|(nth, word)| (nth == 0 || !word.contains('=')).then_some(word));
             let entry = words.collect::<Vec<_>>().join(" ");
             if !entry.is_empty() {
                 list.add(&entry).map_err(|why| Error::Refused(format!("{}, line {number}: {why}", path.display())))?;
@@ -47,11 +48,11 @@ pub(super) fn gather(arguments: &[String], file: Option<&Path>) -> Result<Vec<Ho
 }
 
 fn read(path: &Path) -> Result<String, Error> {
-    let (mut text, shown) = (String::new(), path.display());
-    (File::open(path).and_then(|file| file.take(MOST_FILE_BYTES + 1).read_to_string(&mut text)))
+    let (mut bytes, shown) = (Vec::new(), path.display());
+    (File::open(path).and_then(|file| file.take(MOST_FILE_BYTES + 1).read_to_end(&mut bytes)))
         .map_err(|cause| Error::Refused(format!("cannot read the hosts in {shown}: {cause}")))?;
-    require!(text.len() as u64 <= MOST_FILE_BYTES, "{shown} is larger than 4 MiB, which no list of hosts is");
-    Ok(text)
+    require!(bytes.len() as u64 <= MOST_FILE_BYTES, "{shown} is larger than 4 MiB, which no list of hosts is");
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 #[derive(Default)]
@@ -110,7 +111,7 @@ fn is_plain(name: &str, marks: &str) -> bool {
     (1..=255).contains(&name.len()) && !name.starts_with('-') && name.chars().all(is_allowed)
 }
 
-fn port(text: &str) -> Result<WantedPort, &'static str> {
+pub(super) fn port(text: &str) -> Result<WantedPort, &'static str> {
     let (device, number) = text.trim().split_once('/').map_or((text.trim(), None), |(name, it)| (name, Some(it)));
     if device.is_empty() || device.contains(char::is_whitespace) {
         return Err("list devices after the colon, with commas between");
@@ -161,6 +162,7 @@ mod tests {
         let many: String = (0..=MOST_HOSTS).map(|number| format!("n{number}\n")).collect();
         let table = [
             ("a:22\nb", "--ssh-option Port"),
+            ("a\nb\nhost=c", "line 3"),
             ("a:\nb", "list devices"),
             ("a:rxe0/0\nb", "counted from 1"),
             ("a\nroot@a", "different users"),

@@ -10,6 +10,7 @@ mod hosts;
 mod judge;
 mod launch;
 mod network;
+mod notes;
 mod options;
 mod plan;
 mod remote;
@@ -32,9 +33,9 @@ use report::fabric::{Report, Stage, Test, Traffic, Verdict, table};
 use self::hosts::HostSpec;
 use self::launch::Launcher;
 use self::network::Interrupted;
+use self::notes::Notes;
 use self::remote::{Fleet, Remote};
 use self::stages::Stages;
-use self::survey::Notes;
 use self::topology::{Pairing, Topology};
 use crate::error::require;
 use crate::loopback::Outcome;
@@ -117,7 +118,7 @@ fn meet(
 ) -> Result<(), Interrupted> {
     remote.fleet.launch(hosts)?;
     survey::survey(remote.fleet, hosts, options, topology, notes)?;
-    survey::review(topology, options, notes);
+    notes.review(topology, options);
     options.ipsec.map_or(Ok(()), |mode| survey::try_ipsec(remote, mode, topology, notes))
 }
 

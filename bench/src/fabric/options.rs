@@ -8,6 +8,8 @@ use clap::value_parser;
 use report::fabric::{Ipsec, Stage};
 use verbs::Mtu;
 
+use super::hosts;
+use super::wire::WantedPort;
 use crate::values::{Sizes, positive, seconds, share, sizes, word};
 use crate::{Op, Transport};
 
@@ -27,7 +29,7 @@ const STAGES: [(Stage, &str, &[&str]); 7] = [
 #[command(after_help = "Exit status: 0 all was measured and met its limits, 1 something failed or a host was lost, \
                         2 something could not be tested.")]
 pub struct Options {
-    /// Hosts, each with the devices to test [default devices: every active one]
+    /// Hosts, each with the devices to test
     #[arg(value_name = "[USER@]HOST[:DEVICE[/PORT],...]", required_unless_present = "hosts_file")]
     pub(super) hosts: Vec<String>,
 
@@ -68,9 +70,8 @@ pub struct Options {
 #[derive(clap::Args, Clone, Debug)]
 #[command(about = None, long_about = None, next_help_heading = "Traffic")]
 pub(super) struct TrafficFlags {
-    /// Operations. N:1, N:N and the matrix use the first
+    /// Operations. N:1, N:N and the matrix use the first [default: write,read,send]
     #[arg(long, value_name = "OP,...", value_delimiter = ',', value_parser = op(), ignore_case = true)]
-    #[arg(default_value = "write,read,send")]
     pub op: Vec<Op>,
 
     /// Transports. N:1, N:N and the matrix use the first
@@ -100,7 +101,7 @@ pub(super) struct TrafficFlags {
     pub tries: u32,
 
     /// How many others each host meets in 1:1, N:1, N:N and TCP. Ping and the matrix take every pair
-    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u32).range(2..))]
     pub peers: u32,
 
     /// iperf3 processes in each direction [default: one for each of the NIC's cores, up to 16]
@@ -155,6 +156,10 @@ pub(super) struct LimitFlags {
 #[derive(clap::Args, Clone, Debug)]
 #[command(about = None, long_about = None, next_help_heading = "Paths")]
 pub(super) struct PathFlags {
+    /// The devices of hosts that name none [default: every active one]
+    #[arg(long, value_name = "DEVICE[/PORT],...", value_delimiter = ',', value_parser = hosts::port)]
+    pub device_name: Vec<WantedPort>,
+
     /// Pair each host's first port only with the others' first, the second with the second, and so on
     #[arg(long)]
     pub rails: bool,

@@ -14,6 +14,7 @@ use crate::{Error, Measure, Op, Transport};
 
 /// From this size on the link is the limit, and not the message rate.
 pub(super) const LINK_FILLING_SIZE: u32 = 64 << 10;
+const USUAL_OPS: [Op; 3] = [Op::Write, Op::Read, Op::Send];
 const MATRIX_SIZES: [u32; 3] = [64, 4 << 10, LINK_FILLING_SIZE];
 const LATENCY_SIZE: u32 = 2;
 const BRIEF_RUN: Duration = Duration::from_secs(1);
@@ -27,9 +28,12 @@ pub(super) fn check(options: &Options) -> Result<(), Error> {
         "--stage ipsec needs --ipsec software, crypto or packet"
     );
     let (flags, kinds) = (&options.traffic, kinds(options));
-    for &transport in &flags.transport {
-        if kinds.iter().all(|kind| kind.1 != transport) {
-            Workload::bandwidth(flags.op[0], transport, 1).check()?;
+    // Lists may cross in pairs that do not exist, as long as all that was named is used somewhere.
+    for &op in &flags.op {
+        for &transport in &flags.transport {
+            if kinds.iter().all(|kind| kind.0 != op) || kinds.iter().all(|kind| kind.1 != transport) {
+                Workload::bandwidth(op, transport, 1).check()?;
+            }
         }
     }
     Ok(())
@@ -38,7 +42,8 @@ pub(super) fn check(options: &Options) -> Result<(), Error> {
 /// Each operation on each transport that has it.
 fn kinds(options: &Options) -> Vec<(Op, Transport)> {
     let (flags, mut seen) = (&options.traffic, BTreeSet::new());
-    let crossed = flags.transport.iter().flat_map(|&transport| flags.op.iter().map(move |&op| (op, transport)));
+    let ops = if flags.op.is_empty() { &USUAL_OPS } else { &flags.op[..] };
+    let crossed = flags.transport.iter().flat_map(|&transport| ops.iter().map(move |&op| (op, transport)));
     crossed.filter(|&(op, transport)| Workload::carries(transport, op) && seen.insert((op, transport))).collect()
 }
 
@@ -70,7 +75,7 @@ pub(super) fn tests(options: &Options, topology: &Topology) -> Result<Vec<Test>,
         tests.push(latency(Stage::OneToOne, kind, LATENCY_SIZE, most));
     }
     let first = kinds[0];
-    for size in sizes(options, topology, first.1, &[LINK_FILLING_SIZE])?.pop_last().into_iter() {
+    if let Some(size) = sizes(options, topology, first.1, &[LINK_FILLING_SIZE])?.pop_last() {
         let stages = [Stage::ManyToOne, Stage::AllToAll];
         tests.extend(stages.map(|stage| bandwidth(stage, first, size, Some(limits.min_load_share))));
     }

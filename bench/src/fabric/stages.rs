@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use indicatif::{ProgressFinish, ProgressIterator, ProgressStyle};
 use report::fabric::{PairResult, Stage, Symptom, Test, Verdict};
 
 use super::judge::Judge;
@@ -28,10 +29,9 @@ impl Stages<'_> {
         match test.stage {
             Stage::Ping => self.ping(test, &load, &rounds),
             Stage::AllToAll => self.crowd(test, &load, schedule::crowds(self.topology, &rounds).concat()),
-            Stage::ManyToOne => schedule::crowds(self.topology, &rounds)
-                .into_iter()
+            Stage::ManyToOne => with_progress(schedule::crowds(self.topology, &rounds).into_iter())
                 .try_for_each(|links| self.crowd(test, &load, links)),
-            _ => rounds.iter().try_for_each(|round| self.round(test, &load, round)),
+            _ => with_progress(rounds.iter()).try_for_each(|round| self.round(test, &load, round)),
         }
     }
 
@@ -133,7 +133,7 @@ impl Stages<'_> {
     fn ping(&mut self, test: &mut Test, load: &Load, rounds: &[schedule::Round]) -> Result<(), Interrupted> {
         let runs: Vec<_> = rounds.iter().flat_map(|round| schedule::runs(self.topology, round)).collect();
         let mut results = Vec::new();
-        let finished = runs.chunks(PINGS_AT_ONCE).try_for_each(|runs| {
+        let finished = with_progress(runs.chunks(PINGS_AT_ONCE)).try_for_each(|runs| {
             results.extend(self.pings(test, load, runs.concat())?);
             Ok(())
         });
@@ -194,4 +194,11 @@ impl Stages<'_> {
             self.topology.ports[port.0].network = group(port).filter(|it| networks.contains(it)).map(|first| first.0);
         }
     }
+}
+
+/// Shows on a terminal how far the steps have come.
+fn with_progress<T>(steps: impl ExactSizeIterator<Item = T>) -> impl Iterator<Item = T> {
+    let style =
+        ProgressStyle::with_template("  {bar:40} {pos}/{len}, {eta} left").expect("the template is well formed");
+    steps.progress_with_style(style).with_finish(ProgressFinish::AndClear)
 }

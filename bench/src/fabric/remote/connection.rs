@@ -50,7 +50,9 @@ impl Connection {
 
     /// Never blocks, whatever the host does.
     pub fn send(&self, request: String) {
-        self.requests.iter().for_each(|requests| drop(requests.send(request.clone() + "\n")));
+        if let Some(requests) = &self.requests {
+            requests.send(request + "\n").ok();
+        }
     }
 
     /// Tells the agent to exit.
@@ -87,6 +89,9 @@ impl Connection {
         match self.exit_status() {
             Some(status) if status.code().is_some_and(|code| NO_SUCH_PROGRAM.contains(&code)) => {
                 format!("verbcheck did not start{said}; install it there, or give --remote-path")
+            }
+            Some(_) if said.contains("unrecognized subcommand") => {
+                "its verbcheck is too old to take part; install this version there".into()
             }
             Some(status) => format!("{launcher} ended ({status}){said}"),
             None => format!("its output closed{said}"),

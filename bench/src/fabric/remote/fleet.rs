@@ -97,13 +97,7 @@ impl Fleet {
                 });
                 failure.into_iter().for_each(|why| self.lose(host, why));
             }
-            for (host, version) in self.hear((first..self.members.len()).map(HostId).collect(), Duration::ZERO)? {
-                if version != VERSION {
-                    let why =
-                        format!("it has verbcheck {version:.60}, and this is {VERSION}; install the same on both");
-                    self.dismiss(host, HostState::Unusable, why);
-                }
-            }
+            self.hear((first..self.members.len()).map(HostId).collect(), Duration::ZERO)?;
         }
         Ok(())
     }
@@ -120,7 +114,9 @@ impl Fleet {
         let lines = requests.into_iter().map(|(host, it)| (host, serde_json::to_string(&it).expect("keys are plain")));
         let mut asked = BTreeSet::new();
         for (host, line) in Vec::from_iter(lines) {
-            self.members[host.0].connection.iter().for_each(|connection| connection.send(line.clone()));
+            if let Some(connection) = &self.members[host.0].connection {
+                connection.send(line);
+            }
             asked.insert(host);
         }
         let mut answers = BTreeMap::new();
@@ -141,6 +137,7 @@ impl Fleet {
     ) -> Result<Vec<(HostId, String)>, Interrupted> {
         let (began, mut messages) = (Instant::now(), Vec::new());
         let mut next_look = began;
+        awaited.retain(|host| !self.fates.contains_key(host));
         while !awaited.is_empty() {
             if self.interrupted.load(Ordering::Relaxed) {
                 return Err(Interrupted);
@@ -159,6 +156,11 @@ impl Fleet {
             member.last_heard = at;
             match heard {
                 Heard::Pulse => {}
+                Heard::Message(version) if !member.has_greeted && version != VERSION => {
+                    let why =
+                        format!("it has verbcheck {version:.60}, and this is {VERSION}; install the same on both");
+                    self.dismiss(host, HostState::Unusable, why);
+                }
                 Heard::Message(message) if awaited.remove(&host) => {
                     member.has_greeted = true;
                     messages.push((host, message));
@@ -167,8 +169,10 @@ impl Fleet {
                 Heard::Closed => {
                     let why = member.connection.as_mut().map(|it| it.epitaph(self.launcher.program()));
                     self.lose(host, why.unwrap_or_default());
-                    awaited.remove(&host);
                 }
+            }
+            if self.fates.contains_key(&host) {
+                awaited.remove(&host);
             }
         }
         messages.retain(|(host, _)| !self.fates.contains_key(host));

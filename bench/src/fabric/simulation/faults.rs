@@ -1,7 +1,7 @@
 //! Each kind of fault is laid at the right door, and a sound fabric at none.
 
 use report::fabric::{Stage, Symptom, Verdict};
-use verbs::Mtu;
+use verbs::{GidType, Mtu};
 
 use super::Effect::{self, Corrupt, Dead, Interrupts, Kills, Slowed, Unseen};
 use super::{Rack, Sent, when};
@@ -186,4 +186,17 @@ fn a_size_that_a_port_cannot_take_is_refused() {
     assert!(refusal("--transport ud --size 8K").unwrap().contains("at most 4096 bytes, not 8192"));
     assert!(refusal("--size 64,2G").unwrap().contains("not 2147483648"));
     assert_eq!([refusal("--transport ud"), refusal("--transport rc,ud --size 1K,64K")], [None, None]);
+}
+
+#[test]
+fn ports_that_meet_nobody_keep_the_run_from_passing() {
+    let headlines = |unlike: &[usize]| {
+        let mut rack = Rack::new(4, 1, "--stage ping");
+        unlike.iter().for_each(|&port| rack.topology.ports[port].facts.address.gid_type = GidType::RoceV1);
+        let run = rack.certify(|_| Effect::None);
+        assert_eq!(run.report.verdict(), Verdict::NotRun);
+        run.headlines().join("|")
+    };
+    assert_eq!(headlines(&[0]), "port h0:nic0/1 is paired with none");
+    assert_eq!(headlines(&[2, 3]), "h0 is not paired with h2, h3");
 }

@@ -12,10 +12,10 @@ use report::fabric::{HostState, Report, Traffic};
 use verbs::{GidType, Mtu};
 
 use super::network::{Carried, Delivery, Interrupted, Link, Load, Network, PingSize};
+use super::notes::Notes;
 use super::stages::Stages;
-use super::survey::{self, Notes};
 use super::topology::{HostId, Pairing, Topology};
-use super::wire::{Count, Interface, PortFacts, Slot, Trouble};
+use super::wire::{Interface, PortFacts, Slot, Trouble};
 use super::{Options, blank_report, conclusion, plan, run_tests};
 use crate::Latency;
 
@@ -97,7 +97,7 @@ impl<F: Fn(Sent) -> Effect> Network for Simulation<F> {
             let bytes = (rate * speed * topology.efficiency(link, traffic).unwrap_or(0.0) * 1e9 / 8.0) as u64;
             let us = 2.0 / speed;
             let latency = Some(Latency { samples: 1, mean_us: us, p50_us: us, p99_us: us, p99_9_us: us, max_us: us });
-            let counted = carried.counts.entry(link.to).or_insert_with(Count::default).received_bytes.get_or_insert(0);
+            let counted = carried.counts.entry(link.to).or_default().received_bytes.get_or_insert(0);
             *counted += if matches!(effect, Effect::Unseen) { bytes / 10 } else { bytes };
             carried.deliveries.push(match effect {
                 Effect::Interrupts => return Err(Interrupted),
@@ -164,7 +164,7 @@ impl Rack {
     fn certify(self, fault: impl Fn(Sent) -> Effect) -> Certified {
         let Self { options, mut topology } = self;
         let (mut report, mut notes, mut printed) = (blank_report(), Notes::default(), String::new());
-        survey::review(&topology, &options, &mut notes);
+        notes.review(&topology, &options);
         report.ports = topology.described();
         let tests = plan::tests(&options, &topology).unwrap();
         let mut network = Simulation { fault, lost: BTreeSet::new(), runs: 0, busiest: 0 };
