@@ -1,5 +1,8 @@
 //! The catalogue: every `#[conformance]` case that is linked into the program.
 
+use std::io;
+use std::path::Path;
+
 use introspection::Feature;
 use linkme::distributed_slice;
 use once_cell::sync::Lazy;
@@ -79,6 +82,10 @@ pub struct Variant {
 #[doc(hidden)]
 #[distributed_slice]
 pub static VARIANTS: [Variant];
+
+/// The harness does not know the format of `--replay`'s file, so the cases that read it say here why one is unfit.
+#[distributed_slice]
+pub static REPLAY_CHECKS: [fn(&Path) -> io::Result<()>];
 
 impl Variant {
     pub(crate) fn name(&self) -> String {

@@ -6,6 +6,7 @@ mod fabric;
 mod list;
 mod manual;
 mod profile;
+mod replay;
 mod reports;
 
 use std::ffi::OsStr;

@@ -5,13 +5,7 @@ use fixtures::prelude::*;
 /// A request that comes again because its acknowledgement was lost takes effect only once.
 #[conformance(required)]
 fn repeated_request_takes_effect_once(#[values(Op::Send, Op::WriteImm, Op::FetchAdd)] op: Op) {
-    // The responder answers to a QP of ours that is not listening.
-    let setup = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (12, 3));
-    let (rc, deaf) = (setup.unconnected(), setup.end(&setup.nic().domain("deaf")));
-    rc.remote.link(|attr| attr.dest_qp_num = deaf.qp_num());
-    rc.remote.bring_to(QpState::Rts);
-    rc.local.bring_to(QpState::Rts);
-
+    let (rc, _deaf) = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (12, 3)).losing_answers();
     let (near, far) = rc.buffers(op, 64);
     let mut transfer = rc.transfer_between(op, &near, &far);
     let receives = transfer.receive.take().map(|into| rc.remote.recv_all([into, rc.remote.buffer(64).into()]));

@@ -102,13 +102,7 @@ fn fence_holds_while_a_fetch_is_unanswered(
     #[values(Op::Read, Op::FetchAdd)] op: Op,
     #[values(Classic, Wr)] api: PostApi,
 ) {
-    // The responder carries requests out, and answers to a QP of ours that is not listening.
-    let setup = Setup::of(Rc).posting(api).link(|attr| attr.timeout = 0);
-    let (rc, deaf) = (setup.unconnected(), setup.end(&setup.nic().domain("deaf")));
-    rc.remote.link(|attr| attr.dest_qp_num = deaf.qp_num());
-    rc.remote.bring_to(QpState::Rts);
-    rc.local.bring_to(QpState::Rts);
-
+    let (rc, _deaf) = Setup::of(Rc).posting(api).link(|attr| attr.timeout = 0).losing_answers();
     let (result, word) = rc.buffers(op, 8);
     word.may_change();
     let fenced = rc.transfer(Op::Write, 8).with(Request::fenced);

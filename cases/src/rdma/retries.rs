@@ -156,7 +156,11 @@ fn silent_peer_exhausts_the_retries(
 #[conformance(convention)]
 fn retries_wait_for_the_timeout(#[values(0, 2)] retries: u8) {
     const TIMEOUT: u8 = 14;
-    let rc = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (TIMEOUT, retries)).connect();
+    // The control keeps the usual, long timeout, which a busy machine does not run into.
+    let setup = Setup::of(Rc).link(|attr| attr.retry_cnt = retries);
+    step("control", || setup.connect().transfer(Op::Write, 8).succeeds());
+
+    let rc = setup.link(|attr| attr.timeout = TIMEOUT).connect();
     rc.remote.move_to(QpState::Reset);
 
     let (transfer, start) = (rc.transfer(Op::Write, 8), Instant::now());
@@ -169,7 +173,16 @@ fn retries_wait_for_the_timeout(#[values(0, 2)] retries: u8) {
 /// A `retry_cnt` of 7 means seven retries: only `rnr_retry` has an endless value.
 #[conformance(convention)]
 fn retry_count_of_seven_is_finite() {
-    let rc = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (10, 7)).connect();
+    let setup = Setup::of(Rc).link(|attr| attr.retry_cnt = 7);
+    step("control", || {
+        let rc = setup.clone().link(|attr| attr.timeout = 16).brought_to(QpState::Rts, QpState::Init);
+        let retried = rc.transfer(Op::Write, 8).post();
+        retried.sent.stays_pending();
+        rc.remote.bring_to(QpState::Rts);
+        retried.succeeds();
+    });
+
+    let rc = setup.link(|attr| attr.timeout = 10).connect();
     rc.remote.move_to(QpState::Reset);
     rc.transfer(Op::Write, 8).fails_with(RetryExcErr);
 }

@@ -8,11 +8,14 @@ fn fenced_request_is_sent_again(#[values(Op::Read, Op::FetchAdd)] op: Op) {
     if op == Op::FetchAdd {
         require(Feature::Atomics);
     }
-    let rc =
-        Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (15, 6)).brought_to(QpState::Rts, QpState::Init);
-    let lost = rc.transfer(op, 8).with(Request::fenced).post();
-    lost.sent.stays_pending();
-
-    rc.remote.bring_to(QpState::Rts);
-    lost.succeeds();
+    let setup = Setup::of(Rc).link(|attr| (attr.timeout, attr.retry_cnt) = (15, 6));
+    let is_sent_again = |flags: fn(Request) -> Request| {
+        let rc = setup.brought_to(QpState::Rts, QpState::Init);
+        let lost = rc.transfer(op, 8).with(flags).post();
+        lost.sent.stays_pending();
+        rc.remote.bring_to(QpState::Rts);
+        lost.succeeds();
+    };
+    step("control", || is_sent_again(|unfenced| unfenced));
+    is_sent_again(Request::fenced);
 }

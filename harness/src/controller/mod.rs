@@ -21,7 +21,7 @@ use introspection::Profile;
 use report::journal::{Journal, Recovered};
 use report::{Environment, Report, Tier, Verdict};
 
-use crate::registry::{Case, catalogue};
+use crate::registry::{Case, REPLAY_CHECKS, catalogue};
 use crate::wire::Site;
 use crate::{Error, RunOptions, Setting, Status};
 use console::Console;
@@ -110,7 +110,10 @@ impl<'a> Controller<'a> {
         }
         let named_profile = options.device.wanted_profile().map(Profile::open).transpose()?;
         named_profile.iter().try_for_each(check_profile)?;
-        let replay = usable("--replay", &options.replay, |path| File::open(path).map(drop))?;
+        let replay = usable("--replay", &options.replay, |path| {
+            File::open(path)?;
+            REPLAY_CHECKS.iter().try_for_each(|check| check(path))
+        })?;
         // nextest's processes would overwrite each other's reports.
         let own_folder = if nextest::is_driving() { selected[0].name.as_str() } else { "" };
         let report = options.report.as_ref().map(|folder| folder.join(own_folder));

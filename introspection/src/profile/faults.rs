@@ -1,8 +1,10 @@
 //! A profile's deviations as a Markdown page for the driver's maintainers.
 
+use std::collections::HashSet;
 use std::fmt::{self, Display, Formatter};
+use std::iter;
 
-use super::{Deviation, Pattern, Profile, ProfileFile};
+use super::{Deviation, Pattern, Profile, ProfileFile, Symptom};
 use crate::spelling::quoted;
 
 /// The profile of the device that `--guest` provides.
@@ -43,7 +45,7 @@ impl Display for Page<'_> {
         }
         writeln!(f, "\n| | Fault | Linux | rdma-core |\n|---|---|---|---|")?;
         for (number, (fault, file)) in (1..).zip(&faults) {
-            let [kernels, libraries] = versions(fault, file).map(listed);
+            let [kernels, libraries] = versions(fault, file).map(|versions| listed(&versions));
             writeln!(f, "| {number} | [{}](#fault-{number}) | {kernels} | {libraries} |", text(&fault.title))?;
         }
         (1..).zip(&faults).try_for_each(|(number, (fault, file))| write_fault(f, number, fault, file, in_guest))
@@ -60,20 +62,24 @@ fn write_fault(
     let [kernels, libraries] = versions(fault, file);
     writeln!(f, "\n<a id=\"fault-{number}\"></a>\n\n## {number}. {}\n\n{}\n", text(&fault.title), text(&fault.why))?;
     writeln!(f, "- Profile entry: {}{}", code(&fault.id), if fault.untriaged { ", not yet triaged" } else { "" })?;
-    writeln!(f, "- Linux: {}; rdma-core: {}", listed(kernels), listed(libraries))?;
-    let further = file.deviations.iter().filter(|other| other.same_fault_as.as_ref() == Some(&fault.id));
-    let cases = fault.cases.iter().chain(further.flat_map(|other| &other.cases));
-    writeln!(f, "- Cases: {}", cases.map(|case| code(case.as_str())).collect::<Vec<_>>().join(", "))?;
+    writeln!(f, "- Linux: {}; rdma-core: {}", listed(&kernels), listed(&libraries))?;
+    let cases = distinct(entries(fault, file).flat_map(|entry| &entry.cases).map(|case| code(case.as_str())));
+    writeln!(f, "- Cases: {}", cases.join(", "))?;
     if let Some(function) = &fault.kernel_error {
         writeln!(f, "- **The kernel logs an error in {}.** The machine may not survive it.", code(function))?;
     }
     if fault.racy {
         writeln!(f, "- It does not show on every run.")?;
     }
-    for symptom in &fault.symptoms {
-        let observed: Vec<_> = symptom.observed.as_slice().iter().map(|value| code(value)).collect();
-        let expected = symptom.expected.as_deref().map(|value| format!(", not {}", code(value))).unwrap_or_default();
-        writeln!(f, "- Symptom: {} is {}{expected}", code(symptom.check.as_str()), observed.join(" or "))?;
+    // Entries for the same cases differ in what each kernel shows.
+    for entry in entries(fault, file).filter(|entry| entry.cases == fault.cases) {
+        let is_limited = !entry.kernels.is_empty() && entry.kernels != kernels;
+        let place = if is_limited { format!(" on {}", listed(&entry.kernels)) } else { String::new() };
+        for Symptom { check, expected, observed } in &entry.symptoms {
+            let observed: Vec<_> = observed.as_slice().iter().map(|value| code(value)).collect();
+            let expected = expected.as_deref().map(|value| format!(", not {}", code(value))).unwrap_or_default();
+            writeln!(f, "- Symptom{place}: {} is {}{expected}", code(check.as_str()), observed.join(" or "))?;
+        }
     }
 
     // An indented block has no fence that its text could close.
@@ -90,10 +96,24 @@ fn write_fault(
     writeln!(f, " {}", quoted(&one_line(fault.cases.first().map_or("", filter))))
 }
 
+/// The fault's own entry, and those that pin further symptoms of it.
+fn entries<'a>(fault: &'a Deviation, file: &'a ProfileFile) -> impl Iterator<Item = &'a Deviation> {
+    iter::once(fault).chain(file.deviations.iter().filter(|other| other.same_fault_as.as_ref() == Some(&fault.id)))
+}
+
 /// The kernels and the rdma-core releases on which the fault was seen.
-fn versions<'a>(fault: &'a Deviation, file: &'a ProfileFile) -> [&'a [String]; 2] {
-    [(&fault.kernels, &file.measured_kernels), (&fault.rdma_core, &file.measured_rdma_core)]
-        .map(|(limited_to, measured)| if limited_to.is_empty() { &measured[..] } else { &limited_to[..] })
+fn versions(fault: &Deviation, file: &ProfileFile) -> [Vec<String>; 2] {
+    let seen = |limit: fn(&Deviation) -> &[String], measured: &[String]| {
+        let each = entries(fault, file).map(limit).flat_map(|only| if only.is_empty() { measured } else { only });
+        distinct(each.cloned())
+    };
+    [seen(|entry| &entry.kernels, &file.measured_kernels), seen(|entry| &entry.rdma_core, &file.measured_rdma_core)]
+}
+
+/// Each text once, in the order in which it first comes.
+fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    texts.filter(|text| seen.insert(text.clone())).collect()
 }
 
 fn listed(versions: &[String]) -> String {

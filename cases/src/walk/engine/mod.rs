@@ -9,11 +9,13 @@ mod run;
 
 use std::cell::RefCell;
 use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
 use fixtures::{scaled, wait};
-use harness::{check, setting};
+use harness::registry::REPLAY_CHECKS;
+use harness::{check, linkme, setting};
 use model::{Focus, Programs, Replay, Shrinking, Situation, Step};
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
@@ -53,16 +55,25 @@ pub fn rehearse(situation: Situation) {
     }
 }
 
-/// A file that cannot be run fails the case, so that it is never taken for a mended driver.
+#[linkme::distributed_slice(REPLAY_CHECKS)]
+#[linkme(crate = harness::linkme)]
+fn is_a_replay_file(path: &Path) -> io::Result<()> {
+    stored(path).map(drop)
+}
+
+fn stored(path: &Path) -> io::Result<Replay> {
+    Replay::read(File::open(path)?).map_err(io::Error::other)
+}
+
+/// A file that cannot be run says nothing of the NIC, so the case neither passes nor fails.
 fn replay(stage: &Stage, path: &Path) {
     let runnable = |Replay { steps, mtu, .. }| match stage.can_predict(&steps) {
         Ok(()) => Ok(steps),
         Err((position, why)) => Err(format!("step {} cannot be run (it was made at MTU {mtu}): {why}", position + 1)),
     };
-    let file = File::open(path).map_err(Into::into).and_then(Replay::read);
-    match file.map_err(|why| why.to_string()).and_then(runnable) {
+    match stored(path).map_err(|why| why.to_string()).and_then(runnable) {
         Ok(steps) => run_whole(stage, &steps),
-        Err(why) => check::fail_with_detail("the --replay file", "a program", why, path.display()),
+        Err(why) => check::skip(format!("cannot replay {}: {why}", path.display())),
     }
 }
 
