@@ -1,15 +1,22 @@
 //! `cargo xtask versus-perftest`: the benches and perftest, in turns, in one guest.
+//!
+//! A shared host's speed can halve from one second to the next. So each turn of perftest is held only against our turn
+//! just before it, and a comparison is the median of those ratios.
 
-use std::collections::BTreeMap;
+mod ratios;
+
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
-use std::time::Duration;
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use guest::{Config, Ending, Machine, Software};
-use report::bench::table::{figure, percent};
-use report::bench::{Report, median, spread};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use ratios::{Outcome, Ratios, Target};
+use report::bench::table::figure;
+use report::bench::{Report, median};
 
 use crate::process::{self, cargo, read, target_directory};
 use crate::setup::{self, Purpose};
@@ -18,17 +25,23 @@ use crate::setup::{self, Purpose};
 const LISTENING: (&str, &str) = (":4853 ", ":0000 0A ");
 /// The longest that either tool may take for one figure, in seconds.
 const DEADLINE: &str = "120";
-/// With a wider spread, a comparison neither meets its target nor misses it.
-const WIDEST_SPREAD: f64 = 0.25;
+/// The chances behind an interval fit a float up to here.
+const MOST_ROUNDS: u32 = 1000;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// How many turns each tool gets at each comparison
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(2..))]
+    /// How many turns each tool gets at each comparison, at least
+    #[arg(long, value_name = "N", default_value_t = 7, value_parser = clap::value_parser!(u32).range(2..=i64::from(MOST_ROUNDS)))]
     rounds: u32,
+    /// Comparisons that are still undecided get more turns, until this long after the start
+    #[arg(long, value_name = "N", default_value_t = 15)]
+    minutes: u16,
     /// How long a turn is timed
-    #[arg(long, value_name = "MILLISECONDS", default_value_t = 500, value_parser = clap::value_parser!(u32).range(10..=20_000))]
+    #[arg(long, value_name = "MILLISECONDS", default_value_t = 200, value_parser = clap::value_parser!(u32).range(10..=20_000))]
     turn: u32,
+    /// Run only the comparisons of perftest's programs whose names contain this
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    only: String,
     /// Use this verbcheck, and build none
     #[arg(long, value_name = "FILE")]
     verbcheck: Option<PathBuf>,
@@ -38,21 +51,13 @@ pub struct Args {
     in_guest: bool,
 }
 
-#[derive(Clone, Copy)]
-enum Target {
-    /// Within 10%.
-    Alike,
-    Times(f64),
-    /// As far as the two spreads can tell.
-    NoLess,
-}
-
-/// One message size of one perftest program, and what is held against what there.
-struct Contest {
+/// One of perftest's programs at one message size, against the same bench of ours.
+struct Comparison {
     program: &'static str,
     size: u32,
-    /// Our flags, perftest's, and the target.
-    comparisons: &'static [(&'static str, &'static str, Target)],
+    our_flags: &'static str,
+    their_flags: &'static str,
+    target: Target,
 }
 
 /// perftest's defaults, in our flags.
@@ -60,30 +65,18 @@ const AS_SMALL: &str = "--post-api classic --batch 1 --signal-every 100 --depth 
 const AS_LARGE: &str = "--post-api classic --batch 1 --signal-every 1 --depth 128 --inline false";
 const AS_LATENCY: &str = "--post-api classic --inline false";
 
-const CONTESTS: [Contest; 6] = [
-    Contest {
-        program: "ib_write_bw",
-        size: 64,
-        comparisons: &[
-            (AS_SMALL, "", Target::Alike),
-            ("", "", Target::Times(1.2)),
-            ("", "-l 32 -Q 32 -I 64", Target::NoLess),
-            ("", "-l 128 -Q 128 -t 256 -I 64", Target::NoLess),
-        ],
-    },
-    Contest {
-        program: "ib_write_bw",
-        size: 65536,
-        comparisons: &[
-            (AS_LARGE, "", Target::Alike),
-            ("", "", Target::NoLess),
-            ("", "-l 8 -Q 8 -t 32", Target::NoLess),
-        ],
-    },
-    Contest { program: "ib_read_bw", size: 65536, comparisons: &[(AS_LARGE, "", Target::Alike)] },
-    Contest { program: "ib_send_bw", size: 65536, comparisons: &[(AS_LARGE, "", Target::Alike)] },
-    Contest { program: "ib_write_lat", size: 64, comparisons: &[(AS_LATENCY, "-I 0", Target::Alike)] },
-    Contest { program: "ib_read_lat", size: 64, comparisons: &[(AS_LATENCY, "", Target::Alike)] },
+const COMPARISONS: [Comparison; 11] = [
+    Comparison::new("ib_write_bw", 64, AS_SMALL, "", Target::Alike),
+    Comparison::new("ib_write_bw", 64, "", "", Target::Times(1.2)),
+    Comparison::new("ib_write_bw", 64, "", "-l 32 -Q 32 -I 64", Target::NoLess),
+    Comparison::new("ib_write_bw", 64, "", "-l 128 -Q 128 -t 256 -I 64", Target::NoLess),
+    Comparison::new("ib_write_bw", 65536, AS_LARGE, "", Target::Alike),
+    Comparison::new("ib_write_bw", 65536, "", "", Target::NoLess),
+    Comparison::new("ib_write_bw", 65536, "", "-l 8 -Q 8 -t 32", Target::NoLess),
+    Comparison::new("ib_read_bw", 65536, AS_LARGE, "", Target::Alike),
+    Comparison::new("ib_send_bw", 65536, AS_LARGE, "", Target::Alike),
+    Comparison::new("ib_write_lat", 64, AS_LATENCY, "-I 0", Target::Alike),
+    Comparison::new("ib_read_lat", 64, AS_LATENCY, "", Target::Alike),
 ];
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -91,13 +84,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.in_guest {
         return compare(&verbcheck, &args);
     }
+    ensure!(args.comparisons().next().is_some(), "--only {} matches nothing; try write_bw or lat", args.only);
     setup::ensure(Purpose::Perftest)?;
     if args.verbcheck.is_none() {
         process::run(&mut cargo("build"))?;
     }
     let machine = Machine::prepare(Config { software: args.software, ..Config::default() })?;
     println!(
-        "Linux {}, {:?}. These figures tell nothing of hardware.\n",
+        "Linux {}, {}. These figures tell nothing of hardware.\n",
         machine.kernel_release(),
         machine.accelerator()
     );
@@ -113,52 +107,58 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Entrant {
-    Ours(&'static str),
-    Perftest(&'static str),
+impl Args {
+    fn comparisons(&self) -> impl Iterator<Item = &'static Comparison> {
+        COMPARISONS.iter().filter(|comparison| comparison.program.contains(&self.only))
+    }
 }
 
 fn compare(verbcheck: &Path, args: &Args) -> Result<ExitCode> {
-    println!("| Bench | verbcheck | perftest | Ours (spread) | Theirs (spread) | Ratio | Target | |");
-    println!("|---|---|---|--:|--:|--:|---|---|");
     let seconds = f64::from(args.turn) / 1e3;
-    let mut is_all_met = true;
-    for contest in &CONTESTS {
-        let pairs =
-            contest.comparisons.iter().map(|&(ours, theirs, _)| [Entrant::Ours(ours), Entrant::Perftest(theirs)]);
-        let mut figures: BTreeMap<_, Vec<f64>> = pairs.flatten().map(|entrant| (entrant, Vec::new())).collect();
+    let end = Instant::now() + Duration::from_secs(60 * u64::from(args.minutes));
+    let mut rows = Vec::new();
+    for comparison in args.comparisons() {
         // perftest times only whole seconds, so it gets as many messages as we move in a turn.
-        let (_, msg_per_s) = contest.ours(verbcheck, contest.comparisons[0].0, seconds)?;
-        let messages = ((msg_per_s * seconds) as u64).next_multiple_of(256);
-        for round in 0..args.rounds {
-            let mut order: Vec<_> = figures.iter_mut().collect();
-            // Nobody always runs first, or on the heels of the same rival.
-            if round % 2 == 1 {
-                order.reverse();
-            }
-            for (entrant, figures) in order {
-                figures.push(match *entrant {
-                    Entrant::Ours(flags) => contest.ours(verbcheck, flags, seconds)?.0,
-                    Entrant::Perftest(flags) => contest.perftest(flags, messages)?,
-                });
+        let (_, msg_per_s) = comparison.ours(verbcheck, seconds)?;
+        rows.push((comparison, ((msg_per_s * seconds) as u64).max(1).next_multiple_of(256), Vec::new()));
+    }
+    // Each round visits every comparison, so that a restless minute costs each a few turns and none all.
+    for round in 1..=MOST_ROUNDS {
+        for (comparison, messages, turns) in &mut rows {
+            let is_undecided = || comparison.target.outcome(&Ratios::of(turns)) == Outcome::Undecided;
+            if round <= args.rounds || (Instant::now() < end && is_undecided()) {
+                let turn @ [ours, theirs] = comparison.turn(verbcheck, seconds, *messages)?;
+                let [ours, theirs] = [ours, theirs].map(|value| comparison.shown(value));
+                eprintln!("round {round}: {} {ours} against {theirs}", comparison.names());
+                turns.push(turn);
             }
         }
-        for &(ours, theirs, target) in contest.comparisons {
-            let summary =
-                |entrant| median(figures[&entrant].clone()).zip(spread(&figures[&entrant])).context("no figures");
-            is_all_met &= contest.print(
-                ours,
-                theirs,
-                target,
-                [summary(Entrant::Ours(ours))?, summary(Entrant::Perftest(theirs))?],
-            );
-        }
+    }
+    println!("\n| Bench | verbcheck | perftest | Ours | Theirs | Turns | Ratio (95% interval) | Target | |");
+    println!("|---|---|---|--:|--:|--:|--:|---|---|");
+    let mut is_all_met = true;
+    for (comparison, _, turns) in rows {
+        let (ratios, target) = (Ratios::of(&turns), comparison.target);
+        let typical = |tool: usize| median(turns.iter().map(|turn| turn[tool])).expect("there are two rounds or more");
+        let [ours, theirs] = [0, 1].map(|tool| comparison.shown(typical(tool)));
+        let outcome = target.outcome(&ratios);
+        println!("{} {ours} | {theirs} | {} | {ratios} | {target} | {outcome} |", comparison.names(), turns.len());
+        is_all_met &= outcome == Outcome::Met;
     }
     Ok(if is_all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-impl Contest {
+impl Comparison {
+    const fn new(
+        program: &'static str,
+        size: u32,
+        our_flags: &'static str,
+        their_flags: &'static str,
+        target: Target,
+    ) -> Self {
+        Self { program, size, our_flags, their_flags, target }
+    }
+
     fn op(&self) -> &str {
         self.program.split('_').nth(1).expect("perftest's programs are named for their operation")
     }
@@ -167,11 +167,48 @@ impl Contest {
         self.program.ends_with("_lat")
     }
 
+    /// Our figure and perftest's, one right after the other: median latencies in µs, or message rates.
+    fn turn(&self, verbcheck: &Path, seconds: f64, messages: u64) -> Result<[f64; 2]> {
+        // GID 1 is the guest's IPv4 address, which verbcheck chooses too. Peaks take quadratic time to find.
+        let Self { program, size, their_flags, .. } = self;
+        let no_peak = if self.is_latency() { "" } else { "-N" };
+        let line = format!("{program} -F -x 1 -s {size} -n {messages} {no_peak} {their_flags}");
+        // Two ends that spin might share a CPU, so they get those on which ours start. A lone one roams, as ours does.
+        let both_spin = self.is_latency() || self.op() == "send";
+        let perftest = |cpu| {
+            let mut command = Command::new("timeout");
+            let seat = both_spin.then_some(["taskset", "--cpu-list", cpu]);
+            command.arg(DEADLINE).args(seat.into_iter().flatten()).args(line.split_whitespace());
+            command.stdout(Stdio::piped()).stderr(Stdio::piped());
+            command
+        };
+        let mut server = perftest("0").spawn()?;
+        wait_until(is_listening, &mut server).with_context(|| format!("the server of `{line}` did not listen"))?;
+        let mut client = perftest("1").arg("127.0.0.1").spawn()?;
+        wait_until(|| !is_listening(), &mut client).with_context(|| format!("`{line}` did not connect"))?;
+
+        // Both now sleep for a second, before they make their QPs. They are held there during our turn.
+        let servers_group = Pid::from_raw(server.id() as i32);
+        killpg(servers_group, Signal::SIGSTOP)?;
+        let ours = self.ours(verbcheck, seconds);
+        killpg(servers_group, Signal::SIGCONT)?;
+        let printed = client.wait_with_output()?;
+        server.wait_with_output()?;
+
+        let [table, errors] = [&printed.stdout, &printed.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        // After the size and the count: least, most and typical µs; or peak and mean MB/s, and millions a second.
+        let figures = |line: &str| line.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>().ok();
+        let theirs = table.lines().filter_map(figures).find_map(|figures| figures.get(4).copied());
+        let theirs = theirs.filter(|_| printed.status.success());
+        let theirs = theirs.with_context(|| format!("`{line}` gave no figure:\n{table}{errors}"))?;
+        Ok([ours?.0, if self.is_latency() { theirs } else { theirs * 1e6 }])
+    }
+
     /// The median latency in µs or the message rate, and then the message rate.
-    fn ours(&self, verbcheck: &Path, flags: &str, seconds: f64) -> Result<(f64, f64)> {
+    fn ours(&self, verbcheck: &Path, seconds: f64) -> Result<(f64, f64)> {
+        let Self { size, our_flags, .. } = self;
         let measure = if self.is_latency() { "latency" } else { "bandwidth" };
-        let line =
-            format!("bench --json --rounds 1 --seconds {seconds} --measure {measure} --size {} {flags}", self.size);
+        let line = format!("bench --json --rounds 1 --seconds {seconds} --measure {measure} --size {size} {our_flags}");
         let mut command = Command::new("timeout");
         command.arg(DEADLINE).arg(verbcheck).args(line.split_whitespace()).args(["--op", self.op()]);
         let report: Report = serde_json::from_str(&read(&mut command)?)?;
@@ -180,52 +217,42 @@ impl Contest {
         Ok((result.latency.map_or(rate, |latency| latency.p50_us), rate))
     }
 
-    /// The median latency in µs, or the message rate.
-    fn perftest(&self, flags: &str, messages: u64) -> Result<f64> {
-        // GID 1 is the guest's IPv4 address, which verbcheck chooses too. Peaks take quadratic time to find.
-        let no_peak = if self.is_latency() { "" } else { "-N" };
-        let line = format!("{DEADLINE} {} -F -x 1 -s {} -n {messages} {no_peak} {flags}", self.program, self.size);
-        let mut server = Command::new("timeout").args(line.split_whitespace()).stdout(Stdio::null()).spawn()?;
-        while !is_listening() {
-            ensure!(server.try_wait()?.is_none(), "the server of `{line}` ended before it listened");
-            thread::sleep(Duration::from_millis(20));
+    /// The unit in which figures are shown, and the factor that takes them there.
+    fn unit(&self) -> (&'static str, f64) {
+        match self.size {
+            _ if self.is_latency() => ("µs", 1.0),
+            size @ 1024.. => ("Gb/s", f64::from(size) * 8e-9),
+            _ => ("msg/s", 1.0),
         }
-        let printed = read(Command::new("timeout").args(line.split_whitespace()).arg("127.0.0.1"))?;
-        server.wait()?;
-        // After the size and the count: least, most and typical µs; or peak and mean MB/s, and millions a second.
-        let figures = |line: &str| line.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>().ok();
-        let found = printed.lines().filter_map(figures).find_map(|figures| figures.get(4).copied());
-        let found = found.with_context(|| format!("`{line}` printed no figures:\n{printed}"))?;
-        Ok(if self.is_latency() { found } else { found * 1e6 })
     }
 
-    /// Prints a row from both medians and spreads, and returns whether the target is met.
-    fn print(&self, our_flags: &str, their_flags: &str, target: Target, found: [(f64, f64); 2]) -> bool {
-        let [(ours, our_spread), (theirs, their_spread)] = found;
-        let ratio = ours / theirs;
-        let (wanted, is_met) = match target {
-            Target::Alike => ("within 10%".into(), (ratio - 1.0).abs() <= 0.1),
-            Target::Times(factor) => (format!("{factor} times"), ratio >= factor),
-            Target::NoLess => ("no less".into(), ratio >= 1.0 - our_spread.max(their_spread)),
-        };
-        let is_steady = our_spread.max(their_spread) <= WIDEST_SPREAD;
-        let outcome = if is_met { "met" } else { "missed" };
-        let (scale, unit) = match self.size {
-            _ if self.is_latency() => (1.0, "µs"),
-            size @ 1024.. => (f64::from(size) * 8e-9, "Gb/s"),
-            _ => (1.0, "msg/s"),
-        };
-        let [ours, theirs] = found.map(|(median, spread)| format!("{} ({})", figure(median * scale), percent(spread)));
-        println!(
-            "| {} {}, {unit} | {} | {} | {ours} | {theirs} | {ratio:.2} | {wanted} | {} |",
+    fn shown(&self, value: f64) -> String {
+        figure(value * self.unit().1)
+    }
+
+    /// The first cells of its row.
+    fn names(&self) -> String {
+        format!(
+            "| {} {}, {} | {} | {} |",
             self.op(),
             report::bench::table::size(self.size),
-            if our_flags.is_empty() { "defaults" } else { "as perftest" },
-            if their_flags.is_empty() { "defaults".into() } else { format!("`{their_flags}`") },
-            if is_steady { outcome } else { "too noisy" },
-        );
-        is_met && is_steady
+            self.unit().0,
+            if self.our_flags.is_empty() { "defaults" } else { "as perftest" },
+            if self.their_flags.is_empty() { "defaults".into() } else { format!("`{}`", self.their_flags) },
+        )
     }
+}
+
+/// The deadline is that of `child`, which runs under `timeout`.
+fn wait_until(has_happened: impl Fn() -> bool, child: &mut Child) -> Result<()> {
+    while !has_happened() {
+        if let Some(status) = child.try_wait()? {
+            let errors = child.stderr.take().map(io::read_to_string).transpose()?.unwrap_or_default();
+            bail!("it ended ({status}): {}", errors.trim());
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
 }
 
 fn is_listening() -> bool {

@@ -197,12 +197,12 @@ impl Lane {
     /// Does what can be done now. Returns false once the lane has failed, or has just completed its last request.
     #[inline]
     pub fn step(&mut self) -> bool {
-        let stepped = self.reap().and_then(|()| match self.duty {
-            Duty::Stream => self.stream(),
-            Duty::Time => self.time(),
-            Duty::Echo => self.echo(),
-            Duty::Serve => Ok(true),
-        });
+        let stepped = match self.duty {
+            Duty::Stream => self.reap().and_then(|()| self.stream()),
+            Duty::Serve => self.reap().map(|()| true),
+            Duty::Time => self.listen().and_then(|()| self.time()),
+            Duty::Echo => self.listen().and_then(|()| self.echo()),
+        };
         stepped.unwrap_or_else(|error| {
             self.fail(*error);
             false
@@ -237,6 +237,14 @@ impl Lane {
                 self.progress.completed += u64::from(signal_every);
                 completions = &completions[1..];
             }
+        }
+        Ok(())
+    }
+
+    /// Looks for the end of a trip. Where only a mark is awaited, a poll would delay the sight of it.
+    fn listen(&mut self) -> Result<(), Box<Error>> {
+        if self.marks.is_none() || self.has_outstanding() {
+            self.reap()?;
         }
         if self.marks.as_mut().is_some_and(Marks::has_arrived) {
             self.progress.received += 1;

@@ -58,6 +58,7 @@ impl Op {
     }
 
     /// Whether the payload goes from the requester to the responder.
+    #[inline]
     pub fn pushes(self) -> bool {
         matches!(self, Self::Write | Self::Send)
     }
