@@ -30,6 +30,7 @@ mod running;
 mod software;
 mod streams;
 mod tool;
+mod tsc;
 
 pub use apt::unpacked_package;
 pub use config::{Config, Memlock, User};

@@ -14,8 +14,8 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::{prctl, signal::Signal};
 use nix::unistd::{getpid, getppid};
 
-use crate::Config;
 use crate::rack::Nic;
+use crate::{Config, tsc};
 
 const KERNEL_ARGUMENTS: &[&str] = &[
     // Only errors reach the slow serial console, until an oops opens it to everything.
@@ -91,7 +91,8 @@ pub fn command(program: &Path, config: &Config, accelerator: Accelerator, attach
     let (kernel, initramfs, console) =
         (attached.kernel.as_raw_fd(), attached.initramfs.as_raw_fd(), attached.console.as_raw_fd());
     qemu.args(["-kernel", &format!("/proc/self/fd/{kernel}"), "-initrd", &format!("/proc/self/fd/{initramfs}")]);
-    qemu.args(["-append", &KERNEL_ARGUMENTS.join(" ")]);
+    let clock = (accelerator == Accelerator::Emulation).then(|| format!(" tsc_early_khz={}", tsc::khz()));
+    qemu.args(["-append", &(KERNEL_ARGUMENTS.join(" ") + &clock.unwrap_or_default())]);
     qemu.args(["-chardev", &format!("socket,id=console,fd={console}"), "-serial", "chardev:console"]);
 
     let ports = attached.ports.map(AsRawFd::as_raw_fd);
