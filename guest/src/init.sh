@@ -31,6 +31,9 @@ rack_port() {
     echo 0 >"/proc/sys/net/ipv6/conf/$2/router_solicitations"
     echo 1 >"/proc/sys/net/ipv4/conf/$2/arp_ignore"
     echo 1 >"/proc/sys/net/ipv4/conf/$2/accept_local"
+    # The usual queue, fq_codel, drops what waits for long.
+    [ ! -e /proc/sys/net/core/default_qdisc ] || echo pfifo_fast >/proc/sys/net/core/default_qdisc
+    echo 10000 >"/host/sys/class/net/$2/tx_queue_len"
     port "$@"
     ip route add "${4%.*}.0/24" dev "$2" table "$6"
     ip rule add from "$4" table "$6"

@@ -29,7 +29,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
-    /// Install what is missing, run the project's own tests, and run the suite with --strict on each kernel
+    /// Install what is missing, run the project's own tests, the suite with --strict on each kernel, and the short proof of the fabric
     Test,
     /// Inject driver faults one at a time, and fail if the suite misses one
     Faults(faults::Args),

@@ -35,7 +35,7 @@ pub fn test() -> Result<()> {
     if kernels.is_empty() {
         run(suite_in_guest().args(["--strict", "--report"]).arg(reports.join("default")))?;
     }
-    Ok(())
+    crate::fabric::test()
 }
 
 fn suite_in_guest() -> Command {

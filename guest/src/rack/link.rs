@@ -1,5 +1,6 @@
 //! The cable between a guest's NIC and a switch.
 
+use std::fmt;
 use std::num::NonZeroU32;
 use std::ops::Sub;
 use std::str::FromStr;
@@ -35,6 +36,12 @@ impl Rate {
     fn time_for(self, frame_length: usize) -> Duration {
         let bits = 8 * (frame_length.max(SHORTEST_FRAME) + FRAMING) as u64;
         Duration::from_nanos(bits * 1000 / u64::from(self.mbit_per_s()))
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
     }
 }
 

@@ -1,5 +1,10 @@
 //! `cargo xtask fabric`: a rack of SoftRoCE guests, for any command or for the proof of `verbcheck fabric`.
 
+mod outcome;
+mod proof;
+mod rack;
+mod scenarios;
+mod shell;
 mod ssh;
 
 use std::ffi::OsString;
@@ -7,24 +12,36 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
 use clap::value_parser;
 use guest::Software;
 use guest::rack::{Direction, MAX_HOSTS, MAX_PORTS, Plan, Rate};
 
+use self::scenarios::{Form, Scenario};
 use crate::in_guest::attend;
 use crate::setup::{self, Purpose};
+
+/// Low enough for four emulated guests to fill on two busy cores.
+const RATE: Rate = Rate::from_mbit_per_s(10);
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     software: Software,
     /// The rate of every RDMA link, each way
-    #[arg(long, value_name = "MBIT/S", default_value = "20")]
+    #[arg(long, value_name = "MBIT/S", default_value_t = RATE)]
     rate: Rate,
+    /// Run only the scenarios that `cargo xtask test` does
+    #[arg(long, conflicts_with = "command")]
+    short: bool,
+    /// Run only these scenarios
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', conflicts_with_all = ["command", "short"])]
+    #[arg(value_parser = PossibleValuesParser::new(scenarios::ALL.iter().map(|scenario| scenario.name)))]
+    only: Vec<String>,
     #[command(flatten)]
     layout: Layout,
     /// Run this on host a, in place of the proof
-    #[arg(last = true, required = true)]
+    #[arg(last = true)]
     command: Vec<OsString>,
 }
 
@@ -56,7 +73,24 @@ struct Layout {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Args { software, rate, layout, command } = args;
+    if !args.command.is_empty() {
+        return run_command(args);
+    }
+    setup::ensure(if args.short { Purpose::Rack } else { Purpose::Fabric })?;
+    let is_chosen = |scenario: &&Scenario| args.only.is_empty() || args.only.iter().any(|name| name == scenario.name);
+    let chosen: Vec<_> = scenarios::of(if args.short { Form::Short } else { Form::Long }).filter(is_chosen).collect();
+    let failed = proof::prove(&chosen, &args.software, args.rate)?;
+    Ok(if failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The short form of the proof, on the distribution's own kernel.
+pub fn test() -> Result<()> {
+    let failed = proof::prove(&Vec::from_iter(scenarios::of(Form::Short)), &Software::default(), RATE)?;
+    ensure!(failed.is_empty(), "to repeat what failed, run `cargo xtask fabric --only {}`", failed.join(","));
+    Ok(())
+}
+
+fn run_command(Args { software, rate, layout, command, .. }: Args) -> Result<ExitCode> {
     let mtus = (0..layout.hosts.into())
         .map(|host| vec![nth_or_last(&layout.link_mtu, host); nth_or_last(&layout.ports, host).into()]);
     let plan = Plan { software, mtus: mtus.collect(), rate, cpus: layout.cpus, shares: layout.share };
@@ -70,8 +104,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     for (host, _) in hosts.as_slice() {
         for link in &host.links {
             if layout.throttle.contains(&host.name) {
-                link.throttle(Direction::FromHost, throttled(rate));
-                link.throttle(Direction::ToHost, throttled(rate));
+                link.throttle(Direction::FromHost, throttled_rate(rate));
+                link.throttle(Direction::ToHost, throttled_rate(rate));
             }
             if layout.unplug.contains(&host.name) {
                 link.unplug();
@@ -83,7 +117,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// The rate of a link that has lost three of its four lanes.
-fn throttled(rate: Rate) -> Rate {
+fn throttled_rate(rate: Rate) -> Rate {
     Rate::from_mbit_per_s(rate.mbit_per_s().div_ceil(4))
 }
 

@@ -1,0 +1,112 @@
+//! What a run of `verbcheck fabric` left, and the checks that scenarios make of it.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use report::fabric::{HostState, PairResult, Report, Stage, Symptom, Test, Verdict};
+
+pub struct Outcome {
+    pub status: u8,
+    /// Standard output and error together.
+    pub output: String,
+    pub report: Report,
+}
+
+/// The hosts at the two ends of a result.
+pub fn ends(result: &PairResult) -> [&str; 2] {
+    [&result.from, &result.to].map(|port| port.split(':').next().unwrap_or_default())
+}
+
+/// The least and the greatest of some shares, as text.
+pub fn span(shares: impl IntoIterator<Item = f32>) -> String {
+    let widen = |(least, most): (f32, f32), share: f32| (least.min(share), most.max(share));
+    let (least, most) = shares.into_iter().fold((f32::INFINITY, f32::NEG_INFINITY), widen);
+    format!("{:.1} to {:.1}%", 100.0 * least, 100.0 * most)
+}
+
+impl Outcome {
+    pub fn exited(&self, status: u8) -> Result<()> {
+        ensure!(self.status == status, "the exit status is {}, not {status}", self.status);
+        Ok(())
+    }
+
+    /// Requires status 0, no finding, and in each stage a good result for every ordered pair of `hosts`.
+    pub fn passed(&self, hosts: &[&str], stages: &[Stage]) -> Result<()> {
+        self.exited(0)?;
+        ensure!(self.report.findings.is_empty(), "there are findings: {:?}", self.report.findings);
+        self.finished(hosts, stages)
+    }
+
+    /// Requires that in each test of these stages, every pair of `hosts` has a good result.
+    pub fn finished(&self, hosts: &[&str], stages: &[Stage]) -> Result<()> {
+        for &stage in stages {
+            ensure!(self.tests(stage).next().is_some(), "{stage} did not run");
+            for test in self.tests(stage) {
+                let is_judged = stage == Stage::Ping || (test.limit.is_some() && !stage.is_crowded());
+                let is_good = |result: &&PairResult| match result.verdict {
+                    Verdict::Pass => stage == Stage::Ping || result.figure() > Some(0.0),
+                    verdict => verdict == Verdict::Measured && !is_judged && result.figure() > Some(0.0),
+                };
+                let receivers_pass = test.receivers.iter().all(|receiver| receiver.verdict == Verdict::Pass);
+                ensure!(receivers_pass, "{}: not every receiver passed", test.title());
+                let mut pairs: BTreeSet<_> = test.results.iter().filter(is_good).map(ends).collect();
+                if stage == Stage::Ping {
+                    pairs.extend(pairs.clone().into_iter().map(|[from, to]| [to, from]));
+                }
+                for (&from, &to) in hosts.iter().flat_map(|from| hosts.iter().map(move |to| (from, to))) {
+                    let is_met = from == to || pairs.contains(&[from, to]);
+                    ensure!(is_met, "{}: {from} to {to} has no good result", test.title());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Requires that the one finding is of this host, and is printed too. Returns its words.
+    pub fn blames_only(&self, host: &str, symptom: Symptom) -> Result<&str> {
+        let findings = &self.report.findings;
+        let blamed: Vec<_> = findings.iter().map(|finding| (finding.culprit.as_deref(), finding.symptom)).collect();
+        ensure!(blamed == [(Some(host), symptom)], "the findings are not just `{symptom}` of {host}: {findings:?}");
+        let message = &findings[0].message;
+        ensure!(message.starts_with(&format!("host {host} ")), "the finding does not name the host: {message}");
+        ensure!(self.output.contains(message), "the finding was not printed: {message}");
+        Ok(message)
+    }
+
+    /// Requires that one host is in this state, and all others are ok.
+    pub fn only_host_in(&self, name: &str, state: HostState) -> Result<()> {
+        let others = self.report.hosts.iter().filter(|host| host.state != HostState::Ok);
+        let others: Vec<_> = others.map(|host| (&*host.name, host.state)).collect();
+        ensure!(others == [(name, state)], "not just {name} is {state}: {others:?}");
+        Ok(())
+    }
+
+    pub fn tests(&self, stage: Stage) -> impl Iterator<Item = &Test> {
+        self.report.tests.iter().filter(move |test| test.stage == stage)
+    }
+
+    pub fn results(&self, stage: Stage) -> impl Iterator<Item = &PairResult> {
+        self.tests(stage).flat_map(|test| &test.results)
+    }
+
+    /// The shares of a link by which a stage is judged.
+    pub fn shares(&self, stage: Stage) -> Vec<f32> {
+        if stage.is_crowded() {
+            self.tests(stage).flat_map(|test| &test.receivers).filter_map(|receiver| receiver.share).collect()
+        } else {
+            self.results(stage).filter_map(|result| result.share).collect()
+        }
+    }
+
+    /// Each stage's shares, as text. None may be more than a wire can carry, give or take the clocks.
+    pub fn possible_shares(&self, stages: &[Stage]) -> Result<String> {
+        let mut spans = Vec::new();
+        for &stage in stages.iter().filter(|stage| **stage != Stage::Ping) {
+            let shares = self.shares(stage);
+            ensure!(!shares.is_empty(), "{stage} has no share");
+            ensure!(shares.iter().all(|&share| share <= 1.05), "{stage} claims {} of the link", span(shares));
+            spans.push(format!("{stage} {}", span(shares)));
+        }
+        Ok(spans.join(", "))
+    }
+}
