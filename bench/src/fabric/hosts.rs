@@ -29,7 +29,8 @@ pub(super) fn gather(arguments: &[String], file: Option<&Path>) -> Result<Vec<Ho
         list.add(argument).map_err(Error::Refused)?;
     }
     if let Some(path) = file {
-        for (number, line) in (1..).zip(read(path)?.trim_start_matches('\u{feff}').lines()) {
+        let text = read(path)?;
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().flat_map(|it| it.split('\r'))) {
             // MPI's host files have such words as `slots=4` after the name.
             let words = line.split('#').next().unwrap_or_default().split_whitespace().enumerate();
             let words = words.filter_map(|(nth, word)| (nth == 0 || !word.contains('=')).then_some(word));
@@ -146,6 +147,7 @@ mod tests {
         let saved = "\u{feff}# rack 1\r\n\r\n a slots=4\r\nA\r\nroot@b : mlx5_0 # top\r\n\troot@B:mlx5_1/2\r\n\
                      [2001:db8::1]: rxe0\r\n[2001:db8::2]\r\n\r\n";
         assert_eq!(from_file(saved).unwrap(), clean);
+        assert_eq!(from_file(&saved.replace('\n', "")).unwrap(), clean);
     }
 
     #[test]
