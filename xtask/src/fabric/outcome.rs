@@ -98,13 +98,16 @@ impl Outcome {
         }
     }
 
-    /// Each stage's shares, as text. None may be more than a wire can carry, give or take the clocks.
+    /// Each stage's shares, as text. No port may have got more than its wire can carry, give or take the clocks.
     pub fn possible_shares(&self, stages: &[Stage]) -> Result<String> {
+        let rate = self.report.ports.iter().filter_map(|port| port.rate_gbit_per_s).fold(0.0, f64::max);
         let mut spans = Vec::new();
         for &stage in stages.iter().filter(|stage| **stage != Stage::Ping) {
             let shares = self.shares(stage);
             ensure!(!shares.is_empty(), "{stage} has no share");
-            ensure!(shares.iter().all(|&share| share <= 1.05), "{stage} claims {} of the link", span(shares));
+            let totals = self.tests(stage).flat_map(|test| &test.receivers).map(|receiver| receiver.gbit_per_s);
+            let most = self.results(stage).filter_map(|result| result.gbit_per_s).chain(totals).fold(0.0, f32::max);
+            ensure!(f64::from(most) <= 1.05 * rate, "{stage} claims {most} Gb/s of a link of {rate}");
             spans.push(format!("{stage} {}", span(shares)));
         }
         Ok(spans.join(", "))

@@ -21,7 +21,7 @@ fn near_the_rate(rack: &Rack, what: &str, gbit_per_s: f64) -> Result<f32> {
 pub fn shaping(rack: &Rack) -> Result<String> {
     let listening = |port: u16| format!("until ss -Hltn 'sport = {port}' | grep -q .; do sleep 0.1; done");
     let perftest =
-        "timeout 100 ib_write_bw --ib-dev rxe0 --gid-index 1 --iters 100 --noPeak --tx-depth 16 --report_gbits";
+        "timeout 100 ib_write_bw --ib-dev rxe0 --gid-index 1 --iters 200 --noPeak --tx-depth 16 --report_gbits";
     rack["b"].succeed(&format!("{perftest} >/dev/null & {}", listening(18515)))?;
     let table = rack["a"].succeed(&format!("{perftest} b"))?;
     let row = table.lines().find(|line| line.trim_start().starts_with("65536"));
@@ -77,7 +77,7 @@ pub fn everything(rack: &Rack) -> Result<String> {
 }
 
 pub fn both_ways(rack: &Rack) -> Result<String> {
-    let outcome = rack.fabric("a b --stage one-to-one,tcp --both-ways --seconds 3")?;
+    let outcome = rack.fabric("a b --stage one-to-one,tcp --op write,read --both-ways --seconds 8")?;
     let stages = [Stage::OneToOne, Stage::Tcp];
     outcome.passed(&["a", "b"], &stages)?;
     outcome.possible_shares(&stages)
