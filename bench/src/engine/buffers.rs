@@ -4,9 +4,9 @@ use std::hash::{BuildHasher, RandomState};
 
 use verbs::{Access, GRH_BYTES, Memory, Mr, Pd, Sge, page_size};
 
-use super::Workload;
 use super::lane::RECEIVE_BATCH;
-use crate::{Error, Op, Transport, sysfs};
+use super::{Nic, Workload};
+use crate::{Error, Measure, Op, Transport, sysfs};
 
 const CACHE_LINE: usize = 64;
 /// Small messages take turns within this many bytes, since a NIC serialises its accesses to one cache line.
@@ -91,7 +91,7 @@ pub(super) struct Buffers {
 }
 
 impl Buffers {
-    pub fn new(pd: &Pd, workload: &Workload) -> Result<Self, Error> {
+    pub fn new(nic: &Nic, pd: &Pd, workload: &Workload) -> Result<Self, Error> {
         let layout = Layout::of(workload);
         let bytes = layout.bytes().next_multiple_of(page_size());
         let huge_page = meminfo_kib("Hugepagesize").map(|kib| (kib as usize) << 10);
@@ -101,7 +101,11 @@ impl Buffers {
         let refusal = |what, cause| Error::Refused(format!("cannot {what} {} KiB: {cause}", bytes >> 10));
         let memory = (huge.map_or_else(|| Memory::new(bytes), Ok))
             .map_err(|cause| refusal("map", format!("{cause}; lower --size or --qps")))?;
-        let mr = (pd.reg_mr(&memory, 0, bytes, Access::LOCAL_WRITE | remote_access(workload.op)))
+        let mut access = Access::LOCAL_WRITE | remote_access(workload.op);
+        // A latency's last byte must not overtake the others. A device that lacks the flag ignores it.
+        let is_relaxed = workload.measure == Measure::Bandwidth && !workload.op.is_atomic() && !nic.orders_strictly;
+        access.set(Access::RELAXED_ORDERING, is_relaxed);
+        let mr = (pd.reg_mr(&memory, 0, bytes, access))
             .map_err(|cause| refusal("register", format!("{cause}; lower --size or --qps, or raise `ulimit -l`")))?;
         let seed = RandomState::new().hash_one(memory.addr()) as u32;
         let buffers = Self { memory, mr, layout, seed, is_huge, workload: *workload };

@@ -61,7 +61,7 @@ impl End {
         let cqs = (0..workload.threads).map(|_| nic.context.create_cq(&sized)).collect::<Result<Vec<_>, _>>()?;
         let qps = cqs.iter().cycle().take(workload.qps as usize).map(|cq| connect::create(nic, &pd, cq, workload));
         let qps = qps.collect::<Result<_, _>>()?;
-        let buffers = Buffers::new(&pd, workload)?;
+        let buffers = Buffers::new(nic, &pd, workload)?;
         Ok(Self {
             nic: nic.clone(),
             lanes: Vec::new(),

@@ -19,13 +19,27 @@ pub struct Nic {
     pub(super) context: Context,
     pub(super) limits: DeviceAttr,
     max_message: u32,
+    pub(super) orders_strictly: bool,
 }
 
 impl Nic {
     pub fn open(target: Target) -> Result<Self, Error> {
         let (context, port) = (target.open()?, Port::of(&target));
         let (limits, max_message) = (context.query_device()?, context.query_port(target.port)?.max_msg_sz);
-        Ok(Self { link: Link::of(&port), placement: Placement::of(&port), target, context, limits, max_message })
+        Ok(Self {
+            link: Link::of(&port),
+            placement: Placement::of(&port),
+            target,
+            context,
+            limits,
+            max_message,
+            orders_strictly: false,
+        })
+    }
+
+    /// Whether buffers for bandwidth do without PCIe relaxed ordering, which some hosts need and a few are slowed by.
+    pub fn with_strict_ordering(self, orders_strictly: bool) -> Self {
+        Self { orders_strictly, ..self }
     }
 
     /// The largest message, in bytes.

@@ -29,9 +29,9 @@ pub(super) fn conclude(
     report.findings.sort_by_key(|finding| (finding.symptom.verdict() != Verdict::Fail, finding.culprit.is_none()));
 
     report.remarks = notes.remarks;
-    let networks: BTreeSet<_> = topology.ports.iter().filter_map(|port| port.network).collect();
+    let networks = topology.separate_networks();
     if !networks.is_empty() {
-        let firsts = some_of(networks.iter().map(|&first| &topology.ports[first].name));
+        let firsts = some_of(networks.iter().map(|&first| &topology[first].name));
         report.remarks.push(format!(
             "the ports form {} networks that do not reach each other, those of {firsts}; each is tested apart",
             networks.len()

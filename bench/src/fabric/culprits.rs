@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use report::bench::table::{figure, percent};
+use report::bench::table::figure;
 use report::fabric::{Finding, Name, PairResult, Stage, Symptom, Test, Traffic, Verdict, some_of};
 
 use super::network::Link;
 use super::plan::LINK_FILLING_SIZE;
-use super::topology::{HostId, PortId, Topology, groups};
+use super::topology::{HostId, Port, PortId, Topology, groups};
 use super::wire::Side;
 use crate::Measure;
 
@@ -71,37 +71,45 @@ impl<'a> Inquiry<'a> {
     /// A finding for each cause. Every result with a symptom is laid to one.
     pub fn findings(&self, tests: &[Test]) -> Vec<Finding> {
         let symptoms: BTreeSet<_> = tests.iter().flat_map(|test| &test.results).filter_map(|it| it.symptom).collect();
-        symptoms.into_iter().flat_map(|symptom| self.word(symptom, self.charges(tests, symptom))).collect()
+        let findings = |symptom| {
+            let is_bad = |result: &PairResult| match result.symptom {
+                Some(shown) => (shown == symptom).then_some(true),
+                None => (result.verdict == Verdict::Pass || symptom != Symptom::Slow).then_some(false),
+            };
+            let showing = tests.iter().filter(|test| test.results.iter().any(|it| it.symptom == Some(symptom)));
+            let evidence = showing.map(|test| (test.stage, self.evidence(test, is_bad)));
+            self.word(symptom, self.charges(evidence), |result| result.message.clone())
+        };
+        symptoms.into_iter().flat_map(findings).collect()
     }
 
-    /// Remarks on hosts that no finding names, and that are much slower than the rest where no limit applies.
+    /// Remarks on what is much slower than the rest where no limit applies, unless a finding names it already.
     pub fn outliers(&self, tests: &[Test], findings: &[Finding]) -> Vec<String> {
-        let is_unjudged = |test: &&Test| {
-            let fills = matches!(test.traffic, Traffic::Rdma { measure: Measure::Bandwidth, size, .. } if size >= LINK_FILLING_SIZE);
-            fills && test.limit.is_none() && !test.stage.is_crowded()
+        let is_unjudged = |test: &&Test| match test.traffic {
+            Traffic::Rdma { measure: Measure::Bandwidth, size: LINK_FILLING_SIZE.., .. } => {
+                test.limit.is_none() && !test.stage.is_crowded()
+            }
+            _ => false,
         };
-        let mut remarks = BTreeMap::new();
-        for test in tests.iter().filter(is_unjudged) {
-            let merit = |result: &PairResult| result.share.or(result.gbit_per_s);
+        let merit = |result: &PairResult| result.share.or(result.gbit_per_s);
+        let usual = |test: &Test| {
             let mut merits: Vec<_> = test.results.iter().filter_map(merit).collect();
             merits.sort_by(f32::total_cmp);
-            let Some(&usual) = merits.get(merits.len() * 9 / 10) else { continue };
-            let evidence = self.evidence(test, |result| Some(merit(result)? < usual * OUTLYING_PART));
-            let guilty = guilty_ends(&evidence.good, evidence.bad.iter().map(|(link, _)| *link));
-            for (link, result) in &evidence.bad {
-                for port in Side::BOTH.map(|side| (link.end(side), side)).iter().filter(|end| guilty.contains(end)) {
-                    let (gbit, part) = (result.gbit_per_s.unwrap_or(0.0), merit(result).unwrap_or(0.0) / usual);
-                    let (gbit, part, subject) = (figure(gbit.into()), percent(part.into()), self.port_words(port.0));
-                    let remark = format!(
-                        "{subject} is slow beside the others: {gbit} Gb/s in {}, or {part} of theirs",
-                        test.stage
-                    );
-                    remarks.entry(port.0).or_insert(remark);
-                }
-            }
-        }
-        let is_named = |port: &PortId| findings.iter().any(|it| it.culprit.as_ref() == Some(self.host_name(*port)));
-        remarks.into_iter().filter(|(port, _)| !is_named(port)).map(|(_, remark)| remark).collect()
+            merits.get(merits.len() * 9 / 10).copied().unwrap_or(0.0)
+        };
+        let evidence = tests.iter().filter(is_unjudged).map(|test| {
+            let least = usual(test) * OUTLYING_PART;
+            (test.stage, self.evidence(test, |result| Some(merit(result)? < least)))
+        });
+        let detail = |result: &PairResult| {
+            let gbit = figure(result.gbit_per_s.unwrap_or(0.0).into());
+            format!("{gbit} Gb/s, far below the others, though no limit applies")
+        };
+        let outliers = self.word(Symptom::Slow, self.charges(evidence), detail).into_iter();
+        let is_named = |outlier: &Finding| {
+            findings.iter().any(|it| (it.symptom, &it.culprit) == (Symptom::Slow, &outlier.culprit))
+        };
+        outliers.filter(|outlier| !is_named(outlier)).map(|outlier| outlier.message).collect()
     }
 
     /// `is_bad` says nothing of a result that is no evidence either way.
@@ -119,25 +127,25 @@ impl<'a> Inquiry<'a> {
         evidence
     }
 
-    fn charges<'t>(&self, tests: &'t [Test], symptom: Symptom) -> BTreeMap<Subject, Charge<'t>> {
-        let is_bad = |result: &PairResult| match result.symptom {
-            Some(shown) => (shown == symptom).then_some(true),
-            None => (result.verdict == Verdict::Pass || symptom != Symptom::Slow).then_some(false),
-        };
+    fn charges<'t>(&self, evidence: impl Iterator<Item = (Stage, Evidence<'t>)>) -> BTreeMap<Subject, Charge<'t>> {
         let (mut charges, mut guilty, mut unexplained) = (BTreeMap::<_, Charge>::new(), HashSet::new(), Vec::new());
-        for test in tests.iter().filter(|test| test.results.iter().any(|it| it.symptom == Some(symptom))) {
-            let Evidence { good, mut bad } = self.evidence(test, is_bad);
+        for (stage, Evidence { good, mut bad }) in evidence {
             for (group, result) in self.take_splits(&good, &mut bad) {
-                charges.entry(Subject::Group(group)).or_default().note(test.stage, result);
+                charges.entry(Subject::Group(group)).or_default().note(stage, result);
             }
-            guilty.extend(guilty_ends(&good, bad.iter().map(|(link, _)| *link)));
+            let guilty_here = guilty_ends(&good, bad.iter().map(|(link, _)| *link));
+            guilty.extend(guilty_here.iter().copied());
             let pairs: HashSet<_> = bad.iter().map(|(link, _)| link.undirected()).collect();
-            unexplained.push((test.stage, good.is_empty() && pairs.len() > 1, bad));
+            unexplained.push((stage, good.is_empty() && pairs.len() > 1, guilty_here, bad));
         }
-        // An end that one test has shown up explains its failures in the others too.
-        for (stage, is_everywhere, bad) in unexplained {
+        for (stage, is_everywhere, guilty_here, bad) in unexplained {
             for (link, result) in bad {
-                let sides: Vec<_> = Side::BOTH.into_iter().filter(|&it| guilty.contains(&(link.end(it), it))).collect();
+                let among = |ends: &HashSet<End>| {
+                    Vec::from_iter(Side::BOTH.into_iter().filter(|&it| ends.contains(&(link.end(it), it))))
+                };
+                // What a test cannot explain itself, an end that another has shown up may.
+                let sides =
+                    Some(among(&guilty_here)).filter(|sides| !sides.is_empty()).unwrap_or_else(|| among(&guilty));
                 for &side in &sides {
                     let charge = charges.entry(Subject::Port(link.end(side))).or_default();
                     charge.sides.insert(side);
@@ -175,7 +183,12 @@ impl<'a> Inquiry<'a> {
         splits.into_iter().map(|(group, result)| (members[&group].clone(), result)).collect()
     }
 
-    fn word(&self, symptom: Symptom, charges: BTreeMap<Subject, Charge>) -> Vec<Finding> {
+    fn word(
+        &self,
+        symptom: Symptom,
+        charges: BTreeMap<Subject, Charge>,
+        detail: impl Fn(&PairResult) -> String,
+    ) -> Vec<Finding> {
         let finding = |subject: String, culprit: Option<HostId>, charge: Charge| {
             let when = match Vec::from_iter(&charge.sides)[..] {
                 [Side::Sending] if symptom != Symptom::Untested => " when it sends",
@@ -184,7 +197,7 @@ impl<'a> Inquiry<'a> {
             };
             let stages = Vec::from_iter(charge.stages);
             let place = if stages == [Stage::Ping] { String::new() } else { format!(" in {}", some_of(&stages)) };
-            let example = charge.example.map(|it| &*it.message).unwrap_or_default();
+            let example = charge.example.map(&detail).unwrap_or_default();
             let message = format!("{subject} {}{when}{place}: {example}", predicate(symptom));
             Finding { symptom, culprit: culprit.map(|host| self.topology.name_of(host).clone()), stages, message }
         };
@@ -207,8 +220,11 @@ impl<'a> Inquiry<'a> {
                 let charge = ports.into_iter().map(|(_, charge)| charge).fold(Charge::default(), Charge::merge);
                 findings.push(finding(format!("host {}", self.topology.name_of(host)), Some(host), charge));
             } else {
-                findings
-                    .extend(ports.into_iter().map(|(port, charge)| finding(self.port_words(port), Some(host), charge)));
+                findings.extend(
+                    ports.into_iter().map(|(port, charge)| {
+                        finding(format!("port {}", self.topology[port].name), Some(host), charge)
+                    }),
+                );
             }
         }
         if paths.len() > MOST_PATHS {
@@ -226,20 +242,10 @@ impl<'a> Inquiry<'a> {
         findings
     }
 
-    fn host_name(&self, port: PortId) -> &Name {
-        self.topology.name_of(self.topology[port].host)
-    }
-
-    fn is_only_port(&self, port: PortId) -> bool {
-        self.topology.ports_of(self.topology[port].host).len() == 1
-    }
-
+    /// A host's only port goes by the host's name.
     fn short(&self, port: PortId) -> &Name {
-        if self.is_only_port(port) { self.host_name(port) } else { &self.topology[port].name }
-    }
-
-    fn port_words(&self, port: PortId) -> String {
-        format!("{} {}", if self.is_only_port(port) { "host" } else { "port" }, self.short(port))
+        let Port { name, host, .. } = &self.topology[port];
+        if self.topology.ports_of(*host).len() == 1 { self.topology.name_of(*host) } else { name }
     }
 }
 
@@ -259,7 +265,10 @@ fn guilty_ends(good: &[Link], bad: impl Iterator<Item = Link>) -> HashSet<End> {
         *against >= LEAST_WITNESSES
             && *against as f64 >= GUILTY_PART * (against + successes.get(end).unwrap_or(&0)) as f64
     };
-    witnesses.into_iter().filter(is_guilty).map(|(end, _)| end).collect()
+    let ends = successes.keys().chain(witnesses.keys()).collect::<HashSet<_>>().len();
+    let guilty: HashSet<_> = witnesses.into_iter().filter(is_guilty).map(|(end, _)| end).collect();
+    // When most of a large fabric fails, the fault lies between the hosts.
+    if guilty.len() > 2 * MOST_PATHS && 2 * guilty.len() > ends { HashSet::new() } else { guilty }
 }
 
 fn predicate(symptom: Symptom) -> &'static str {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use report::bench::table::{counter, figure, percent};
-use report::fabric::{Limit, PairResult, ReceiverResult, Symptom, Test, Verdict};
+use report::fabric::{Limit, PairResult, ReceiverResult, Symptom, Test, Traffic, Verdict};
 
 use super::network::{Carried, Delivery, Link, is_undercounted};
 use super::topology::{PortId, Topology};
@@ -27,6 +27,15 @@ impl Judge<'_> {
     pub fn pair(&self, position: usize) -> PairResult {
         let (link, mut result) = (self.links[position], self.unjudged(position));
         let Ok(delivery) = self.carried.deliveries[position] else { return result };
+        let is_tcp = matches!(self.test.traffic, Traffic::Tcp { .. });
+        if let Some(port) = self.carried.bypassed_end(link, &delivery).filter(|_| is_tcp) {
+            let why = format!(
+                "TCP went past {}; where ports share a subnet, route by source and set arp_ignore",
+                self.topology[port].name
+            );
+            result.mark(Symptom::Untested, why);
+            return result;
+        }
         match self.test.traffic.measure() {
             None => result.verdict = Verdict::Pass,
             Some(Measure::Latency) => {
@@ -77,13 +86,15 @@ impl Judge<'_> {
         results: &mut Vec<PairResult>,
     ) -> ReceiverResult {
         let links = || positions.iter().map(|&position| self.links[position]);
-        let efficiency =
-            links().filter_map(|link| self.topology.efficiency(link, self.test.traffic)).fold(1.0, f64::min);
+        let deliveries: Vec<_> =
+            positions.iter().flat_map(|&it| self.carried.deliveries[it].as_ref()).copied().collect();
+        // Senders may differ in their MTU, and each counts for as much as it sent.
+        let weights = || deliveries.iter().map(|delivery| delivery.bytes.max(1) as f64);
+        let on_wire = |(link, bytes)| bytes / self.topology.efficiency(link, self.test.traffic).unwrap_or(1.0);
+        let efficiency = weights().sum::<f64>() / links().zip(weights()).map(on_wire).sum::<f64>();
         let offers: Option<Vec<_>> = links().map(|it| Some(self.topology[it.from].rate? / fan_out[&it.from])).collect();
         let offered = offers.as_ref().map(|offers| offers.iter().sum::<f64>());
         let capacity = offered.zip(self.topology[to].rate).map(|(offered, rate)| offered.min(rate) * efficiency);
-        let deliveries: Vec<_> =
-            positions.iter().flat_map(|&it| self.carried.deliveries[it].as_ref()).copied().collect();
         let Total { result: total, symptom, bytes, seconds } = self.total(to, &deliveries, capacity);
 
         for (nth, (&position, delivery)) in positions.iter().zip(&deliveries).enumerate() {

@@ -12,6 +12,7 @@ mod launch;
 mod network;
 mod notes;
 mod options;
+mod ping;
 mod plan;
 mod remote;
 mod schedule;
@@ -127,8 +128,9 @@ fn can_begin(options: &Options, topology: &Topology, notes: &mut Notes) -> Resul
     let links = || topology.port_ids().flat_map(|port| topology.links_from(port));
     require!(
         links().nth(MOST_ORDERED_PAIRS).is_none(),
-        "{} ports make more than {MOST_ORDERED_PAIRS} ordered pairs; give --rails, name devices, or test the fabric in parts",
-        topology.ports.len()
+        "{} ports make more than {MOST_ORDERED_PAIRS} ordered pairs; {}name devices, or test the fabric in parts",
+        topology.ports.len(),
+        if options.paths.rails { "" } else { "give --rails, " }
     );
     let needed = options.ipsec.map_or(Traffic::Ping, |mode| Traffic::Tcp { streams: 1, ipsec: Some(mode) });
     let can_begin = links().any(|link| topology.can_carry(link, needed));

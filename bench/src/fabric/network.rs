@@ -86,6 +86,13 @@ impl Carried {
     pub fn counted_bytes(&self, port: PortId) -> Option<u64> {
         self.counts.get(&port)?.received_bytes
     }
+
+    /// An end of the link whose counters saw less than was delivered.
+    pub fn bypassed_end(&self, link: Link, delivery: &Delivery) -> Option<PortId> {
+        let sent = self.counts.get(&link.from).and_then(|count| count.sent_bytes);
+        let ends = [(link.from, sent), (link.to, self.counted_bytes(link.to))];
+        ends.into_iter().find(|&(_, counted)| is_undercounted(counted, delivery.bytes)).map(|(port, _)| port)
+    }
 }
 
 pub(super) fn is_undercounted(counted_bytes: Option<u64>, payload_bytes: u64) -> bool {

@@ -33,6 +33,22 @@ impl Notes {
         }
     }
 
+    /// A port that is not active on `hosts` is unused there, unless most hosts use theirs.
+    pub fn review_idle(&mut self, topology: &Topology, port: &str, hosts: &[HostId]) {
+        let active = topology.ports.iter().filter(|it| it.name.ends_with(&format!(":{port}"))).count();
+        let names = hosts.iter().filter(|&&host| topology.ports_of(host).len() > 0).map(|&host| topology.name_of(host));
+        if active > hosts.len() {
+            for name in names {
+                let message = format!(
+                    "port {name}:{port} is not active, though {active} other hosts' are; check its cable, or name the devices to test"
+                );
+                self.untested(Some(name), Vec::new(), message);
+            }
+        } else if names.clone().next().is_some() {
+            self.remarks.push(format!("{port} is left out, since it is not active, on {}", some_of(names)));
+        }
+    }
+
     fn review_pairing(&mut self, topology: &Topology, hosts: &[HostId]) {
         let is_paired = |port| topology.links_from(port).next().is_some();
         for Port { name, host, facts, .. } in topology.port_ids().filter(|&it| !is_paired(it)).map(|it| &topology[it]) {

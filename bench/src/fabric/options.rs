@@ -104,13 +104,17 @@ pub(super) struct TrafficFlags {
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u32).range(2..))]
     pub peers: u32,
 
-    /// iperf3 processes in each direction [default: one for each of the NIC's cores, up to 16]
+    /// iperf3 processes in each direction [default: one for each of the NIC's cores, up to 32]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=128))]
     pub tcp_streams: Option<u32>,
 
     /// The first of the ports on which iperf3 listens, for a firewall's sake [default: any that are free]
     #[arg(long, value_name = "PORT", value_parser = value_parser!(u16).range(1024..=65400))]
     pub tcp_port: Option<u16>,
+
+    /// Register buffers for bandwidth without PCIe relaxed ordering
+    #[arg(long)]
+    pub strict_ordering: bool,
 
     /// The service level
     #[arg(long, alias = "sl", value_name = "N", default_value_t = 0, value_parser = value_parser!(u8).range(..16))]
@@ -135,6 +139,10 @@ pub(super) struct LimitFlags {
     /// The least share at each receiver in N:1 and N:N
     #[arg(long, value_name = "SHARE", default_value = "70%", value_parser = share)]
     pub min_load_share: f64,
+
+    /// The least share of each pair in the matrix [default: none]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    pub min_matrix_share: Option<f64>,
 
     /// The least share for TCP
     #[arg(long, value_name = "SHARE", default_value = "90%", value_parser = share)]

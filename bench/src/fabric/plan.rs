@@ -18,7 +18,7 @@ const USUAL_OPS: [Op; 3] = [Op::Write, Op::Read, Op::Send];
 const MATRIX_SIZES: [u32; 3] = [64, 4 << 10, LINK_FILLING_SIZE];
 const LATENCY_SIZE: u32 = 2;
 const BRIEF_RUN: Duration = Duration::from_secs(1);
-const MOST_STREAMS: usize = 16;
+const MOST_STREAMS: usize = 32;
 const PACKET_OFFLOAD_SHARE: f64 = 0.85;
 
 /// Refuses flags that no fabric could satisfy.
@@ -80,12 +80,15 @@ pub(super) fn tests(options: &Options, topology: &Topology) -> Result<Vec<Test>,
         tests.extend(stages.map(|stage| bandwidth(stage, first, size, Some(limits.min_load_share))));
     }
     for size in sizes(options, topology, first.1, &MATRIX_SIZES)? {
-        tests.extend([bandwidth(Stage::Matrix, first, size, None), latency(Stage::Matrix, first, size, None)]);
+        tests.extend([
+            bandwidth(Stage::Matrix, first, size, limits.min_matrix_share),
+            latency(Stage::Matrix, first, size, None),
+        ]);
     }
     tests.push(tcp(Stage::Tcp, None, Some(limits.min_tcp_share)));
     let offloaded = (options.ipsec == Some(Ipsec::Packet)).then_some(PACKET_OFFLOAD_SHARE);
     tests.push(tcp(Stage::Ipsec, options.ipsec, limits.min_ipsec_share.or(offloaded)));
-    tests.retain(|test| options.runs(test.stage));
+    tests.retain(|test| options.runs(test.stage) || (test.stage == Stage::Ping && topology.may_have_rails()));
     Ok(tests)
 }
 

@@ -1,5 +1,7 @@
 //! Who meets whom, and when.
 
+use std::collections::BTreeMap;
+
 use super::network::Link;
 use super::topology::{HostId, PortId, Topology};
 
@@ -43,6 +45,33 @@ pub(super) fn crowds(topology: &Topology, rounds: &[Round]) -> Vec<Vec<Link>> {
         }
     }
     crowds
+}
+
+/// All the crowds at once, but that the ports of one card take turns: its PCIe slot may not fill them all.
+pub(super) fn waves(topology: &Topology, crowds: Vec<Vec<Link>>) -> Vec<Vec<Link>> {
+    let wave_of = |port: PortId| {
+        let (host, card) = (topology[port].host, &topology[port].facts.card);
+        topology
+            .ports_of(host)
+            .filter(|&other| other < port && card.is_some() && topology[other].facts.card == *card)
+            .count()
+    };
+    let mut waves = BTreeMap::<_, Vec<_>>::new();
+    topology.port_ids().zip(crowds).for_each(|(port, links)| waves.entry(wave_of(port)).or_default().extend(links));
+    waves.into_values().collect()
+}
+
+/// Deals the links out into at most `count` runs, with the two directions of a pair together.
+pub(super) fn turns(links: Vec<Link>, count: usize) -> Vec<Vec<Link>> {
+    if count == 1 {
+        return vec![links];
+    }
+    let (mut turns, mut turn_of) = (vec![Vec::new(); count], BTreeMap::new());
+    for link in links {
+        let next = turn_of.len() % count;
+        turns[*turn_of.entry(link.undirected()).or_insert(next)].push(link);
+    }
+    turns
 }
 
 /// The best of a host's ports to send from: one that reaches `to`, and then one on its rail.

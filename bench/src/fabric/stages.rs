@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indicatif::{ProgressFinish, ProgressIterator, ProgressStyle};
-use report::fabric::{PairResult, Stage, Symptom, Test, Verdict};
+use report::fabric::{PairResult, Stage, Symptom, Test};
 
 use super::judge::Judge;
-use super::network::{Interrupted, Link, Load, Network, PingSize};
-use super::topology::{PortId, Topology, groups};
+use super::network::{Interrupted, Link, Load, Network};
+use super::topology::Topology;
 use super::{Options, plan, schedule};
 
-/// Pings do not disturb each other, and a dead port costs each run of them seconds. So a host makes this many at once.
-const PINGS_AT_ONCE: usize = 64;
+/// The last try takes the pairs in so many turns, so that none fails for sharing an uplink with the others.
+const LAST_TRY_TURNS: usize = 8;
 
 pub(super) struct Stages<'a> {
     pub network: &'a mut dyn Network,
@@ -28,7 +28,10 @@ impl Stages<'_> {
             schedule::rounds(&hosts, if meets_all { hosts.len() } else { self.options.traffic.peers as usize });
         match test.stage {
             Stage::Ping => self.ping(test, &load, &rounds),
-            Stage::AllToAll => self.crowd(test, &load, schedule::crowds(self.topology, &rounds).concat()),
+            Stage::AllToAll => {
+                let waves = schedule::waves(self.topology, schedule::crowds(self.topology, &rounds));
+                waves.into_iter().try_for_each(|links| self.crowd(test, &load, links))
+            }
             Stage::ManyToOne => with_progress(schedule::crowds(self.topology, &rounds).into_iter())
                 .try_for_each(|links| self.crowd(test, &load, links)),
             _ => with_progress(rounds.iter()).try_for_each(|round| self.round(test, &load, round)),
@@ -54,7 +57,7 @@ impl Stages<'_> {
     }
 
     /// Runs links whose results stand alone. A host that is lost meanwhile takes its links' results with it.
-    fn pairs(
+    pub(super) fn pairs(
         &mut self,
         test: &mut Test,
         load: &Load,
@@ -86,7 +89,11 @@ impl Stages<'_> {
         let is_retried = test.stage == Stage::OneToOne;
         let mut earlier = BTreeMap::<Link, Vec<f32>>::new();
         for tries_left in (0..if is_retried { self.options.traffic.tries } else { 1 }).rev() {
-            let results = self.pairs(test, load, links)?;
+            let turns = if tries_left == 0 && !earlier.is_empty() { LAST_TRY_TURNS } else { 1 };
+            let mut results = Vec::new();
+            for links in schedule::turns(links, turns) {
+                results.extend(self.pairs(test, load, links)?);
+            }
             let pairs_with = |has: &dyn Fn(Symptom) -> bool| -> BTreeSet<_> {
                 results
                     .iter()
@@ -129,75 +136,10 @@ impl Stages<'_> {
             }
         }
     }
-
-    fn ping(&mut self, test: &mut Test, load: &Load, rounds: &[schedule::Round]) -> Result<(), Interrupted> {
-        let runs: Vec<_> = rounds.iter().flat_map(|round| schedule::runs(self.topology, round)).collect();
-        let mut results = Vec::new();
-        let finished = with_progress(runs.chunks(PINGS_AT_ONCE)).try_for_each(|runs| {
-            results.extend(self.pings(test, load, runs.concat())?);
-            Ok(())
-        });
-        let answered = results.iter().filter(|(_, result)| result.symptom != Some(Symptom::NoPing));
-        if finished.is_ok() {
-            self.tell_networks_apart(groups(self.topology.ports.len(), answered.map(|(link, _)| *link)));
-        }
-        for (link, result) in results {
-            if self.topology.are_paired(link) {
-                if result.verdict == Verdict::Fail {
-                    self.topology.cut(link);
-                }
-                test.results.push(result);
-            }
-        }
-        finished
-    }
-
-    /// Where a full packet gets no answer, a small one tells a wrong MTU from a dead path.
-    fn pings(
-        &mut self,
-        test: &mut Test,
-        load: &Load,
-        links: Vec<Link>,
-    ) -> Result<BTreeMap<Link, PairResult>, Interrupted> {
-        let mut results = BTreeMap::from_iter(self.pairs(test, load, links)?);
-        let Load::Ping(workload, _) = *load else { return Ok(results) };
-        let mut silent: BTreeMap<_, _> = results.extract_if(.., |_, it| it.symptom == Some(Symptom::NoPing)).collect();
-        for (link, small) in
-            self.pairs(test, &Load::Ping(workload, PingSize::Small), silent.keys().copied().collect())?
-        {
-            let mut result = silent.remove(&link).expect("only these were pinged");
-            if small.symptom.is_none() {
-                let bytes = self.topology.mtu(link).bytes();
-                let why =
-                    format!("small packets pass, and none of {bytes} bytes; check the switches' MTU, or lower --mtu");
-                result.mark(Symptom::NoLargePing, why);
-            }
-            results.insert(link, result);
-        }
-        Ok(results)
-    }
-
-    /// Two groups of ports that answer only among themselves are separate networks if a host has a port in each, as
-    /// with rails or a storage network. Otherwise one network has come apart, which is a fault.
-    fn tell_networks_apart(&mut self, group_of: Vec<PortId>) {
-        let mut sizes = BTreeMap::<_, usize>::new();
-        group_of.iter().for_each(|&group| *sizes.entry(group).or_default() += 1);
-        let group = |port: PortId| Some(group_of[port.0]).filter(|group| sizes[group] > 1);
-        let mut networks = BTreeSet::new();
-        for host in self.topology.hosts() {
-            let joined: BTreeSet<_> = self.topology.ports_of(host).filter_map(group).collect();
-            if joined.len() > 1 {
-                networks.extend(joined);
-            }
-        }
-        for port in self.topology.port_ids() {
-            self.topology.ports[port.0].network = group(port).filter(|it| networks.contains(it)).map(|first| first.0);
-        }
-    }
 }
 
 /// Shows on a terminal how far the steps have come.
-fn with_progress<T>(steps: impl ExactSizeIterator<Item = T>) -> impl Iterator<Item = T> {
+pub(super) fn with_progress<T>(steps: impl ExactSizeIterator<Item = T>) -> impl Iterator<Item = T> {
     let style =
         ProgressStyle::with_template("  {bar:40} {pos}/{len}, {eta} left").expect("the template is well formed");
     steps.progress_with_style(style).with_finish(ProgressFinish::AndClear)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use report::fabric::{HostState, Ipsec, Stage, Traffic, some_of};
+use report::fabric::{HostState, Ipsec, Stage, Traffic};
 
 use super::Options;
 use super::hosts::HostSpec;
@@ -28,14 +28,24 @@ pub(super) fn survey(
     let request = |(position, host): (usize, &HostSpec)| {
         let ports = if host.ports.is_empty() { &paths.device_name } else { &host.ports }.clone();
         let (gid_index, ipv4_only) = (paths.gid_index, paths.ipv4_only);
-        (HostId(position), Request::Survey(Wishes { ports, gid_index, ipv4_only, largest_mtu: paths.mtu, patience }))
+        (
+            HostId(position),
+            Request::Survey(Wishes {
+                ports,
+                gid_index,
+                ipv4_only,
+                largest_mtu: paths.mtu,
+                strict_ordering: options.traffic.strict_ordering,
+                patience,
+            }),
+        )
     };
     let (mut idle, mut seen) = (BTreeMap::<_, Vec<_>>::new(), HashMap::new());
     for (host, Survey { boot_id, ports }) in fleet.ask(hosts.iter().enumerate().map(request), SURVEY_ALLOWANCE)? {
         let (name, mut unusable) = (topology.name_of(host).clone(), Vec::new());
         for (slot, (port, found)) in ports.iter().enumerate() {
             match found {
-                Found::Idle => idle.entry(port.clone()).or_default().push(name.clone()),
+                Found::Idle => idle.entry(port.clone()).or_default().push(host),
                 Found::Unusable(why) => unusable.push(format!("{port}: {why}")),
                 Found::Ready(facts) => {
                     match seen.insert((boot_id.clone(), port.clone(), facts.address.gid), name.clone()) {
@@ -58,10 +68,7 @@ pub(super) fn survey(
             fleet.dismiss(host, HostState::Unusable, format!("it has no {lacks}; run `verbcheck doctor` there"));
         }
     }
-    let idle = idle
-        .into_iter()
-        .map(|(port, hosts)| format!("{port} is left out, since it is not active, on {}", some_of(hosts)));
-    notes.remarks.extend(idle);
+    idle.iter().for_each(|(port, hosts)| notes.review_idle(topology, port, hosts));
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! The ports under test, and which of them should reach which.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Index;
 
 use report::fabric::{Name, Traffic};
@@ -27,8 +27,6 @@ pub(super) struct Port {
     /// The data rate in Gb/s.
     pub rate: Option<f64>,
     pub has_ipsec: bool,
-    /// Which of several networks it is on, once pings have shown that there are several.
-    pub network: Option<usize>,
 }
 
 /// Which ports of two hosts are paired.
@@ -45,6 +43,10 @@ pub(super) struct Topology {
     pairing: Pairing,
     /// The pairs that failed their ping.
     cut: HashSet<Link>,
+    /// For each port, the first of those that answer each other's pings. Empty until some have not.
+    networks: Vec<PortId>,
+    /// The networks that are not meant to reach each other, in both orders.
+    apart: BTreeSet<(PortId, PortId)>,
 }
 
 impl Index<PortId> for Topology {
@@ -58,14 +60,14 @@ impl Index<PortId> for Topology {
 impl Topology {
     pub fn new(hosts: impl IntoIterator<Item = Name>, pairing: Pairing) -> Self {
         let hosts = hosts.into_iter().map(|name| (name, Vec::new())).collect();
-        Self { hosts, ports: Vec::new(), pairing, cut: HashSet::new() }
+        Self { hosts, ports: Vec::new(), pairing, cut: HashSet::new(), networks: Vec::new(), apart: BTreeSet::new() }
     }
 
     /// Adds a port such as `mlx5_0/1`, to be judged against `rate` if that is given.
     pub fn add(&mut self, host: HostId, slot: Slot, port: &str, facts: PortFacts, rate: Option<f64>) {
         let (name, rate) = (format!("{}:{port}", self.name_of(host)).into(), rate.or(facts.link.data_gbit_per_s));
         self.hosts[host.0].1.push(PortId(self.ports.len()));
-        self.ports.push(Port { name, host, slot, facts, rate, has_ipsec: true, network: None });
+        self.ports.push(Port { name, host, slot, facts, rate, has_ipsec: true });
     }
 
     pub fn name_of(&self, host: HostId) -> &Name {
@@ -101,7 +103,7 @@ impl Topology {
         };
         from.host != to.host
             && (self.pairing == Pairing::EachWithEach || from.slot == to.slot)
-            && from.network.zip(to.network).is_none_or(|(one, other)| one == other)
+            && (self.apart.is_empty() || !self.apart.contains(&(self.networks[link.from.0], self.networks[link.to.0])))
             && kind(from) == kind(to)
     }
 
@@ -114,6 +116,22 @@ impl Topology {
     /// From a port to each that it is paired with.
     pub fn links_from(&self, from: PortId) -> impl Iterator<Item = Link> {
         self.port_ids().map(move |to| Link { from, to }).filter(|&link| self.are_paired(link))
+    }
+
+    pub fn keep_apart(&mut self, networks: Vec<PortId>, apart: BTreeSet<(PortId, PortId)>) {
+        if self.pairing == Pairing::EachWithEach {
+            (self.networks, self.apart) = (networks, apart);
+        }
+    }
+
+    /// The first port of each network that is apart from another.
+    pub fn separate_networks(&self) -> BTreeSet<PortId> {
+        self.apart.iter().map(|&(first, _)| first).collect()
+    }
+
+    /// Whether only pings can tell which ports should reach which.
+    pub fn may_have_rails(&self) -> bool {
+        self.pairing == Pairing::EachWithEach && self.hosts.iter().any(|(_, ports)| ports.len() > 1)
     }
 
     pub fn cut(&mut self, link: Link) {

@@ -73,6 +73,7 @@ pub(super) struct Wishes {
     pub gid_index: Option<u8>,
     pub ipv4_only: bool,
     pub largest_mtu: Option<Mtu>,
+    pub strict_ordering: bool,
     /// An agent that hears nothing for this long cleans up and exits.
     pub patience: Duration,
 }
@@ -100,6 +101,8 @@ pub(super) struct PortFacts {
     pub link: Link,
     pub versions: Versions,
     pub largest_message: u32,
+    /// The PCI device that it is a function of, if any.
+    pub card: Option<String>,
     /// How many CPUs lie beside it.
     pub cpus: usize,
     /// Or why it can run no TCP.
@@ -194,6 +197,8 @@ impl fmt::Debug for Key {
 pub(super) struct Count {
     /// Absent where no counter sees this traffic.
     pub received_bytes: Option<u64>,
+    /// For TCP, which goes where the routes say.
+    pub sent_bytes: Option<u64>,
     pub errors: BTreeMap<String, Change>,
 }
 

@@ -58,6 +58,10 @@ pub struct Options {
     #[arg(long, alias = "tclass", value_name = "N", default_value_t = 0)]
     pub(super) traffic_class: u8,
 
+    /// Register buffers for bandwidth without PCIe relaxed ordering
+    #[arg(long)]
+    pub(super) strict_ordering: bool,
+
     /// The timed part of each bench, which its rounds share
     #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = seconds)]
     pub(super) seconds: Duration,

@@ -20,11 +20,11 @@ fn name(nic: &Nic) -> String {
     format!("{}/{}", nic.target.device, nic.target.port)
 }
 
-fn open(flags: &DeviceFlags) -> Result<Nic, Error> {
+fn open(options: &Options, flags: &DeviceFlags) -> Result<Nic, Error> {
     let target = introspection::select(flags).map_err(Error::refused)?;
     // No bench depends on the profile, but a wrong one is still the user's to hear of.
     Profile::choose(flags, target.ids).map_err(Error::refused)?;
-    Nic::open(target)
+    Ok(Nic::open(target)?.with_strict_ordering(options.strict_ordering))
 }
 
 impl Route {
@@ -47,15 +47,15 @@ impl Route {
             if !active.is_empty() {
                 return active
                     .iter()
-                    .map(|port| open(&on(&port.device, Some(port.number))).map(Self::within))
+                    .map(|port| open(options, &on(&port.device, Some(port.number))).map(Self::within))
                     .collect();
             }
         }
-        let from = open(&options.device)?;
+        let from = open(options, &options.device)?;
         if options.peer_device.is_none() && options.peer_port.is_none() {
             return Ok(vec![Self::within(from)]);
         }
-        let to = open(&on(options.peer_device.as_ref().unwrap_or(&from.target.device), options.peer_port))?;
+        let to = open(options, &on(options.peer_device.as_ref().unwrap_or(&from.target.device), options.peer_port))?;
         Ok(vec![Self { from, to }])
     }
 

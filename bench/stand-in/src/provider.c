@@ -253,5 +253,8 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr) { retu
 int ibv_destroy_qp(struct ibv_qp *qp) { return qps[qp->qp_num] = NULL, free(qp), 0; }
 int ibv_destroy_cq(struct ibv_cq *cq) { return free(cq), 0; }
 int ibv_destroy_ah(struct ibv_ah *ah) { return free(ah), 0; }
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access) {
+    return ibv_reg_mr(pd, addr, length, access);
+}
 int ibv_dereg_mr(struct ibv_mr *mr) { return free(mr), 0; }
 int ibv_dealloc_pd(struct ibv_pd *pd) { return free(pd), 0; }

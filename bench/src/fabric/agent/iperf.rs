@@ -76,7 +76,8 @@ impl End {
 
     fn send(&self, to: &Destination, seconds: u64) -> Result<Received, Trouble> {
         let (ip, time) = (to.ip.to_string(), seconds.to_string());
-        let arguments = ["--client", &ip, "--time", &time, "--connect-timeout", CONNECT_TIMEOUT_MS, "--json"];
+        let arguments =
+            ["--client", &ip, "--time", &time, "--connect-timeout", CONNECT_TIMEOUT_MS, "--zerocopy", "--json"];
         let clients = to.tcp_ports.iter().map(|&tcp_port| self.start(tcp_port, &arguments));
         let mut running = clients.collect::<Result<Vec<_>, _>>().map_err(Trouble::Refused)?;
         let (began, mut streams) = (Instant::now(), Vec::new());

@@ -1,7 +1,7 @@
 //! What runs on each host: it does as the controller says, and exits when that falls silent.
 //!
-//! Exiting is all the cleaning up that it does, so that being killed is no different. The kernel destroys its QPs and
-//! kills its iperf3s, and a process of their own removes the tunnels.
+//! However it ends, the kernel destroys its QPs and kills its iperf3s. It removes its tunnels before it exits, and if
+//! it is killed a process of their own does.
 
 mod iperf;
 mod ipsec;
@@ -10,16 +10,19 @@ mod rdma;
 
 use std::io::{self, Write};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{process, thread};
 
 use serde::Serialize;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use self::iperf::Streams;
 use self::ipsec::Protection;
 use self::ports::{Ports, Seen};
 use self::rdma::Ends;
-use super::wire::{self, HEARTBEAT, Request, TAG, Trouble, VERSION};
+use super::wire::{self, HEARTBEAT, Request, TAG, Trouble, Tunnels, VERSION};
 use crate::Measure;
 
 /// Until the controller names its own.
@@ -29,9 +32,9 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(300);
 pub fn serve() -> ! {
     say(VERSION);
     let requests = listen();
-    let next = || requests.recv().unwrap_or_else(|_| process::exit(0));
+    let next = || requests.recv().unwrap_or_else(|_| leave(0));
     let (mut ports, mut ends) = (Ports::default(), Ends::default());
-    let (mut streams, mut protection) = (Streams::default(), None);
+    let mut streams = Streams::default();
     loop {
         match next() {
             Request::Survey(wishes) => answer(ports.survey(&wishes)),
@@ -50,15 +53,11 @@ pub fn serve() -> ! {
                 answer(streams.listen(&ports, &new));
             }
             Request::Protect { mode, lifetime, ends } => {
-                let protection = protection.insert(Protection::new(mode, lifetime));
-                let ends = ends.iter().zip(streams.interfaces());
-                let protect =
-                    |(end, interface): (&Option<_>, _)| protection.add(interface, end.as_ref().ok_or(Trouble::Aside)?);
-                answer(ends.map(protect).collect::<Vec<_>>());
+                answer(protect(Protection::new(mode, lifetime), &streams, &ends))
             }
             Request::Stream { seconds, ends } => answer(streams.run(seconds, &ends)),
             Request::Release => {
-                (streams, protection) = (Streams::default(), None);
+                (streams, *protection()) = (Streams::default(), None);
                 answer(());
             }
             Request::Count => answer(ports.count()),
@@ -67,24 +66,46 @@ pub fn serve() -> ! {
     }
 }
 
+fn protect(new: Protection, streams: &Streams, ends: &[Option<Tunnels>]) -> Vec<Result<(), Trouble>> {
+    let mut held = protection();
+    let protection = held.insert(new);
+    let ends = ends.iter().zip(streams.interfaces());
+    ends.map(|(end, interface)| protection.add(interface, end.as_ref().ok_or(Trouble::Aside)?)).collect()
+}
+
+/// The tunnels. They are locked while any is made, so that no thread exits with one half made.
+fn protection() -> MutexGuard<'static, Option<Protection>> {
+    static PROTECTION: Mutex<Option<Protection>> = Mutex::new(None);
+    PROTECTION.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A scheduler kills all that a job leaves running, so the tunnels go first.
+fn leave(status: i32) -> ! {
+    let mut held = protection();
+    *held = None;
+    process::exit(status)
+}
+
 fn answer(with: impl Serialize) {
     say(&serde_json::to_string(&with).expect("answers have only plain keys"));
 }
 
 fn say(message: &str) {
     if io::stdout().write_all(format!("{TAG}{message}\n").as_bytes()).is_err() {
-        process::exit(0);
+        leave(0);
     }
 }
 
 fn give_up(why: &str) -> ! {
     writeln!(io::stderr(), "error: {why}").ok();
-    process::exit(2)
+    leave(2)
 }
 
 /// Reads requests, and watches the controller's pulse, on threads that no hanging verb can hold up.
 fn listen() -> Receiver<Request> {
     let ((line_to, lines), (request_to, requests)) = (mpsc::channel(), mpsc::channel());
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).expect("these signals can be caught");
+    thread::spawn(move || signals.forever().next().map(|signal| leave(128 + signal)));
     thread::spawn(|| {
         loop {
             thread::sleep(HEARTBEAT);
@@ -103,7 +124,7 @@ fn listen() -> Receiver<Request> {
                 Ok(line) if line.trim().is_empty() => continue,
                 Ok(line) => line,
                 Err(RecvTimeoutError::Timeout) => give_up("the controller has fallen silent"),
-                Err(RecvTimeoutError::Disconnected) => process::exit(0),
+                Err(RecvTimeoutError::Disconnected) => leave(0),
             };
             // The parser's own words might quote a key.
             let request =

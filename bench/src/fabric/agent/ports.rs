@@ -30,7 +30,7 @@ pub(super) struct OpenPort {
 struct Watch {
     seen: Seen,
     reading: Reading,
-    interface_bytes: Option<u64>,
+    interface_bytes: [Option<u64>; 2],
 }
 
 #[derive(Default)]
@@ -120,12 +120,8 @@ impl OpenPort {
         let mut target = ipv4.or_else(|_| introspection::select(&flags)).map_err(|why| why.to_string())?;
         target.mtu = target.mtu.min(wishes.largest_mtu.unwrap_or(target.mtu));
         let interface = interface(&port, &target);
-        Ok(Self {
-            nic: Nic::open(target).map_err(|why| why.to_string())?,
-            interface,
-            counters: Counters::of(&port),
-            port,
-        })
+        let nic = Nic::open(target).map_err(|why| why.to_string())?.with_strict_ordering(wishes.strict_ordering);
+        Ok(Self { nic, interface, counters: Counters::of(&port), port })
     }
 
     fn facts(&self) -> PortFacts {
@@ -136,27 +132,38 @@ impl OpenPort {
             link: link.clone(),
             versions: target.versions.clone(),
             largest_message: self.nic.max_size(Transport::Rc),
+            card: card(&self.port),
             cpus: placement.cpus.len(),
             interface: self.interface.clone(),
         }
     }
 
-    fn interface_bytes(&self) -> Option<u64> {
-        interface_number(&self.interface.as_ref().ok()?.name, "statistics/rx_bytes")
+    /// Received and sent.
+    fn interface_bytes(&self) -> [Option<u64>; 2] {
+        ["statistics/rx_bytes", "statistics/tx_bytes"]
+            .map(|file| interface_number(&self.interface.as_ref().ok()?.name, file))
     }
 
     fn count(&self, watch: &Watch) -> Count {
         let moved = self.counters.since(&watch.reading);
         let sees_rdma = moved.received.bytes_from != Some(Source::NetDevice) || self.port.parent().is_some();
-        let received_bytes = match watch.seen {
+        let [received_bytes, sent_bytes] = match watch.seen {
             // A virtual function's counters may stand still for good.
-            Seen::Rdma => moved.received.bytes.count().filter(|&bytes| sees_rdma && bytes > 0),
+            Seen::Rdma => [moved.received.bytes.count().filter(|&bytes| sees_rdma && bytes > 0), None],
             Seen::Tcp => {
-                self.interface_bytes().zip(watch.interface_bytes).and_then(|(now, then)| now.checked_sub(then))
+                let now = self.interface_bytes();
+                [0, 1].map(|way| now[way]?.checked_sub(watch.interface_bytes[way]?))
             }
         };
-        Count { received_bytes, errors: moved.errors }
+        Count { received_bytes, sent_bytes, errors: moved.errors }
     }
+}
+
+/// The PCI address without its function. A virtual function belongs to its physical one.
+fn card(port: &Port) -> Option<String> {
+    let device = port.device_folder().join("device");
+    let function = device.join("physfn").canonicalize().or_else(|_| device.canonicalize()).ok()?;
+    Some(function.file_name()?.to_str()?.rsplit_once('.')?.0.into())
 }
 
 fn interface_number<T: std::str::FromStr>(interface: &str, file: &str) -> Option<T> {
@@ -185,6 +192,7 @@ fn ipoib(port: &Port) -> Option<(String, Option<IpAddr>)> {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::os::unix::fs::symlink;
 
     use super::*;
 
@@ -205,5 +213,20 @@ mod tests {
         assert_eq!(found(&[]), ["a/1 Err(Idle)", "a/2 Ok(())", "b/1 Err(Idle)"]);
         assert_eq!(found(&[("b", None), ("a", None), ("a", Some(2))]), ["b/1 Ok(())", "a/1 Err(Idle)", "a/2 Ok(())"]);
         assert!(found(&[("a", Some(3))])[0].contains("the host has a/1, a/2, b/1"));
+    }
+
+    #[test]
+    fn functions_and_virtual_functions_share_their_card() {
+        let sysfs = tempfile::tempdir().unwrap();
+        for (name, function) in
+            [("a", "0000:3b:00.0"), ("b", "0000:3b:00.1"), ("c", "0000:3b:01.2"), ("d", "0000:5e:00.0")]
+        {
+            let (device, function) = (sysfs.path().join("class/infiniband").join(name), sysfs.path().join(function));
+            [&device.join("ports/1"), &function].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+            symlink(function, device.join("device")).unwrap();
+        }
+        symlink("../0000:3b:00.0", sysfs.path().join("0000:3b:01.2/physfn")).unwrap();
+        let cards: Vec<_> = Port::all(sysfs.path()).iter().filter_map(card).collect();
+        assert_eq!(cards, ["0000:3b:00", "0000:3b:00", "0000:3b:00", "0000:5e:00"]);
     }
 }

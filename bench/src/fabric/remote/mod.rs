@@ -54,10 +54,12 @@ impl Network for Remote<'_> {
         if is_counted {
             carried.counts = self.count(topology, links)?;
             let mut arrived = BTreeMap::<_, u64>::new();
-            for (link, delivery) in links.iter().zip(&carried.deliveries) {
-                *arrived.entry(link.to).or_default() += delivery.as_ref().map_or(0, |it| it.bytes);
-            }
-            if arrived.iter().any(|(port, &bytes)| is_undercounted(carried.counted_bytes(*port), bytes)) {
+            let delivered =
+                || links.iter().zip(&carried.deliveries).filter_map(|(&link, it)| Some((link, it.as_ref().ok()?)));
+            delivered().for_each(|(link, delivery)| *arrived.entry(link.to).or_default() += delivery.bytes);
+            if delivered().any(|(link, delivery)| carried.bypassed_end(link, delivery).is_some())
+                || arrived.iter().any(|(port, &bytes)| is_undercounted(carried.counted_bytes(*port), bytes))
+            {
                 thread::sleep(COUNTER_LAG);
                 carried.counts = self.count(topology, links)?;
             }

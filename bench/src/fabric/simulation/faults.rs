@@ -3,9 +3,12 @@
 use report::fabric::{Stage, Symptom, Verdict};
 use verbs::{GidType, Mtu};
 
-use super::Effect::{self, Corrupt, Dead, Interrupts, Kills, Slowed, Unseen};
+use super::Effect::{self, Corrupt, Dead, Interrupts, Kills, Refused, Slowed, Unseen};
 use super::{Rack, Sent, when};
+use crate::fabric::network::Load;
+use crate::fabric::notes::Notes;
 use crate::fabric::plan;
+use crate::fabric::topology::HostId;
 
 const SLOW: Effect = Slowed(0.25);
 
@@ -27,6 +30,8 @@ fn slower_links_and_smaller_mtus_are_no_fault() {
     rack.topology.ports[3].facts.mtu = Mtu::Mtu256;
     let run = rack.certify(|_| Effect::None);
     assert_eq!(run.headlines(), [""; 0]);
+    let mut receivers = run.report.tests.iter().flat_map(|test| &test.receivers);
+    assert!(receivers.all(|receiver| receiver.share.unwrap() <= 1.0));
     assert!(run.report.remarks[0].ends_with("own rate: h1:nic0/1, h2:nic0/1, h3:nic0/1"), "{:?}", run.report.remarks);
 }
 
@@ -139,7 +144,7 @@ fn a_host_that_dies_in_any_run_costs_only_its_own_results() {
 
 #[test]
 fn figures_that_the_counters_do_not_bear_out_fail() {
-    for stage in ["1:1", "N:1", "TCP"] {
+    for stage in ["1:1", "N:1"] {
         let run = Rack::new(3, 1, &format!("--stage {stage}")).certify(|it| when(it.to.0 == 1, Unseen));
         assert_eq!(
             run.headlines(),
@@ -199,4 +204,89 @@ fn ports_that_meet_nobody_keep_the_run_from_passing() {
     };
     assert_eq!(headlines(&[0]), "port h0:nic0/1 is paired with none");
     assert_eq!(headlines(&[2, 3]), "h0 is not paired with h2, h3");
+}
+
+#[test]
+fn tcp_that_takes_another_interface_blames_no_nic() {
+    let run = Rack::new(3, 1, "--stage tcp").certify(|it| when(it.to.0 == 1, Unseen));
+    assert_eq!((run.headlines(), run.report.verdict()), (vec!["host h1 could not be tested in TCP"], Verdict::NotRun));
+}
+
+#[test]
+fn a_rail_that_has_come_apart_is_not_taken_for_two() {
+    for flags in ["", "--rails"] {
+        let is_dead = |it: Sent| it.from.1 != it.to.1 || (it.from.1 == 1 && (it.from.0 < 3) != (it.to.0 < 3));
+        let run = Rack::new(5, 2, flags).certify(|it| when(is_dead(it), Dead));
+        assert_eq!(
+            run.headlines(),
+            ["the way between the group of h3:nic1/1, h4:nic1/1 and the rest fails the RDMA ping"]
+        );
+    }
+}
+
+#[test]
+fn rails_are_found_for_a_stage_alone_and_past_a_refused_ping() {
+    let across = |it: Sent| if it.joins(0, 1) && it.from.1 == 0 { Refused } else { Dead };
+    let run = Rack::new(3, 2, "--stage matrix").certify(|it| when(it.from.1 != it.to.1, across(it)));
+    assert_eq!((run.headlines(), run.report.tests[0].stage), (vec![], Stage::Ping));
+}
+
+#[test]
+fn one_lost_ping_is_not_a_wrong_mtu() {
+    let run = Rack::new(2, 1, "--stage ping").certify(|it| when(it.run == 0, Dead));
+    assert_eq!((run.headlines(), &*run.report.tests[0].results[0].message), (vec![], "its first ping was lost"));
+}
+
+#[test]
+fn pairs_that_share_an_uplink_pass_one_to_one_in_smaller_company() {
+    let run = Rack::new(16, 1, "--stage 1:1").certify(|it| when(it.beside > 2, SLOW));
+    assert_eq!(run.headlines(), [""; 0]);
+    assert!(run.report.tests[0].results.iter().all(|result| result.tries.len() == 3));
+}
+
+#[test]
+fn a_congested_fabric_is_one_finding_and_no_hosts_fault() {
+    let run = Rack::new(40, 1, "--stage 1:1").certify(|it| when(it.from.0.abs_diff(it.to.0) > 2, SLOW));
+    assert!(matches!(run.headlines()[..], [only] if only.starts_with("each of 703 paths")), "{:?}", run.headlines());
+}
+
+#[test]
+fn the_ports_of_one_card_take_turns_in_all_to_all() {
+    let crowded_runs = |card: fn(usize) -> usize| {
+        let mut rack = Rack::new(3, 4, "--stage n:n --rails");
+        rack.topology.ports.iter_mut().for_each(|port| port.facts.card = Some(card(port.slot.0).to_string()));
+        let run = rack.certify(|_| Effect::None);
+        (run.runs, run.report.tests[0].receivers.len(), run.report.verdict())
+    };
+    assert_eq!(
+        [crowded_runs(|port| port), crowded_runs(|port| port / 2)],
+        [1, 2].map(|runs| (runs, 12, Verdict::Pass))
+    );
+}
+
+#[test]
+fn a_slow_path_in_the_matrix_is_a_remark_unless_a_limit_is_given() {
+    let matrix = |flags| Rack::new(5, 1, flags).certify(|it| when(it.joins(1, 3), SLOW));
+    assert!(matrix("--stage matrix").report.remarks[0].starts_with("the path between h1 and h3 is slow in matrix"));
+    assert_eq!(
+        matrix("--stage matrix --min-matrix-share 80%").headlines(),
+        ["the path between h1 and h3 is slow in matrix"]
+    );
+}
+
+#[test]
+fn a_port_that_is_down_counts_against_a_host_only_if_most_have_theirs_up() {
+    let notes = |port| {
+        let mut notes = Notes::default();
+        notes.review_idle(&Rack::new(3, 1, "").topology, port, &[HostId(0)]);
+        (notes.findings.len(), notes.remarks.len())
+    };
+    assert_eq!([notes("nic0/1"), notes("nic1/1")], [(1, 0), (0, 1)]);
+}
+
+#[test]
+fn a_host_is_charged_only_with_the_stages_that_it_is_slow_in() {
+    let is_slow = |it: Sent| it.touches(3) || (it.from.0 == 0 && matches!(it.load, Load::Tcp(_)));
+    let run = Rack::new(4, 1, "--stage 1:1,tcp").certify(|it| when(is_slow(it), SLOW));
+    assert_eq!(run.headlines(), ["host h0 is slow when it sends in TCP", "host h3 is slow in 1:1, TCP"]);
 }

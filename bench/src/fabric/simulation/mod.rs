@@ -32,6 +32,8 @@ struct Sent {
     load: Load,
     /// How many runs came before.
     run: usize,
+    /// How many links this run has.
+    beside: usize,
 }
 
 impl Sent {
@@ -56,6 +58,8 @@ enum Effect {
     Slowed(f64),
     Dead,
     Corrupt,
+    /// A host cannot set it up.
+    Refused,
     /// The receiver's counters see a tenth of it.
     Unseen,
     /// This host dies.
@@ -90,7 +94,7 @@ impl<F: Fn(Sent) -> Effect> Network for Simulation<F> {
         let mut carried = Carried { deliveries: Vec::new(), counts: BTreeMap::new() };
         for &link in links {
             let [from, to] = [link.from, link.to].map(|port| (topology[port].host.0, topology[port].slot.0));
-            let effect = (self.fault)(Sent { from, to, load: *load, run: self.runs });
+            let effect = (self.fault)(Sent { from, to, load: *load, run: self.runs, beside: links.len() });
             let speed = if let Effect::Slowed(part) = effect { part } else { SOUND };
             let [out, into] = [link.from, link.to].map(|port| topology[port].rate.unwrap_or(RATE));
             let rate = f64::min(out / sending[&link.from], into / receiving[&link.to]);
@@ -103,6 +107,7 @@ impl<F: Fn(Sent) -> Effect> Network for Simulation<F> {
                 Effect::Interrupts => return Err(Interrupted),
                 Effect::Dead => Err(Trouble::fault("the peer never answered")),
                 Effect::Corrupt => Err(Trouble::fault("the payload is wrong")),
+                Effect::Refused => Err(Trouble::Refused("memlock".into())),
                 Effect::Kills(host) => {
                     self.lost.insert(HostId(host));
                     Err(Trouble::HostLost)
@@ -153,6 +158,7 @@ impl Rack {
                 link: crate::link::Link { width: None, speed: "Ethernet".into(), data_gbit_per_s: Some(RATE) },
                 versions: Default::default(),
                 largest_message: 1 << 30,
+                card: None,
                 cpus: 8,
                 interface: Ok(Interface { name: format!("eth{port}"), ip, mtu: 9000 }),
             };

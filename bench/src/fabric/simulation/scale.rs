@@ -20,7 +20,7 @@ fn the_matrix_has_every_ordered_pair_in_two_runs_for_each_round() {
     assert_eq!((run.report.tests.len(), run.runs, run.busiest), (2, 2 * 2 * (HOSTS - 1), 1));
     let pairs: HashSet<_> = run.report.tests[0].results.iter().map(|it| (&it.from, &it.to)).collect();
     assert_eq!((pairs.len(), run.report.tests[0].results.len()), (HOSTS * (HOSTS - 1), pairs.len()));
-    assert!(run.report.remarks.last().unwrap().starts_with("host h617 is slow beside the others"));
+    assert!(run.report.remarks.last().unwrap().starts_with("host h617 is slow in matrix"));
     assert!(run.printed.lines().count() < 50 && run.report.to_html().len() < 1 << 20);
 }
 
