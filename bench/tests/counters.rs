@@ -29,7 +29,7 @@ fn sample(before: &[(&str, &str)], after: &[(&str, &str)]) -> Sample {
     monitor.sample().remove(0)
 }
 
-const INFINIBAND: [(&str, &str); 10] = [
+const INFINIBAND: [(&str, &str); 11] = [
     ("link_layer", "InfiniBand"),
     ("rate", "40 Gb/sec (4X QDR)"),
     ("counters/port_xmit_data", "1000"),
@@ -40,6 +40,7 @@ const INFINIBAND: [(&str, &str); 10] = [
     ("counters/link_downed", "0"),
     ("hw_counters/local_ack_timeout_err", "0"),
     ("hw_counters/rx_write_requests", "0"),
+    ("hw_counters/ack_deferred", "0"),
 ];
 
 #[test]
@@ -50,6 +51,7 @@ fn port_counters_count_words_and_errors_go_by_name() {
         ("counters/symbol_error", "5"),
         ("hw_counters/local_ack_timeout_err", "1"),
         ("hw_counters/rx_write_requests", "99"),
+        ("hw_counters/ack_deferred", "99"),
     ];
     let sample = sample(&INFINIBAND, &after);
     assert_eq!((sample.sent.counts.bytes, sample.sent.counts.packets), (Change::By(1000), Change::By(3)));

@@ -146,7 +146,9 @@ impl Counters {
             errors.extend(NET_ERRORS.into_iter().filter_map(found));
         }
         for name in names(&own) {
-            if TROUBLE_WORDS.iter().any(|word| name.to_lowercase().contains(word))
+            // rxe's `ack_deferred` counts healthy packets, and holds "err" by chance.
+            let words = name.to_lowercase().replace("erred", "");
+            if TROUBLE_WORDS.iter().any(|word| words.contains(word))
                 && let Some(found) = counter(&own, &name, Source::HwCounters, 1, 32)
             {
                 errors.entry(name).or_insert(found);
