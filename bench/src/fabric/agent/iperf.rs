@@ -1,17 +1,14 @@
 //! This host's iperf3 processes in one TCP run. Before 3.16 iperf3 has one thread, so each stream is a process.
 
-use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io;
 use std::net::TcpListener;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use nix::sys::{prctl, signal::Signal};
-use nix::unistd::Pid;
 use serde::Deserialize;
 
+use super::helper::Helper;
 use super::ports::Ports;
 use crate::engine::Placement;
 use crate::fabric::remote::IPERF_GRACE;
@@ -27,7 +24,7 @@ pub(super) struct Streams(Vec<End>);
 struct End {
     interface: Interface,
     placement: Placement,
-    servers: Vec<Iperf>,
+    servers: Vec<Helper>,
 }
 
 impl Streams {
@@ -63,7 +60,7 @@ impl End {
             self.servers.push(self.start(tcp_port, &["--server", "--one-off", "--forceflush"])?);
         }
         let deadline = Instant::now() + IPERF_GRACE;
-        for server in &mut self.servers {
+        for server in &self.servers {
             while !server.printed().contains("Server listening") {
                 if server.has_ended() || Instant::now() > deadline {
                     return Err(format!("iperf3's server did not start: {}", server.printed().trim()));
@@ -86,18 +83,18 @@ impl End {
                 return Err(Trouble::fault(format!("iperf3 did not finish: traffic to {ip} has stopped")));
             }
             thread::sleep(POLL);
-            for mut client in running.extract_if(.., Iperf::has_ended) {
+            for client in running.extract_if(.., |client| client.has_ended()) {
                 streams.push((began.elapsed().as_secs_f64(), received(&client.printed()).map_err(Trouble::fault)?));
             }
         }
         Ok(together(&streams))
     }
 
-    fn start(&self, tcp_port: u16, arguments: &[&str]) -> Result<Iperf, String> {
+    fn start(&self, tcp_port: u16, arguments: &[&str]) -> Result<Helper, String> {
         let mut command = Command::new("iperf3");
         command.args(["--bind", &self.interface.ip.to_string(), "--port", &tcp_port.to_string(), "--interval", "0"]);
-        let iperf = Iperf::spawn(command.args(arguments)).map_err(|cause| format!("cannot run iperf3: {cause}"))?;
-        self.placement.adopt(Pid::from_raw(iperf.child.id() as i32));
+        let iperf = Helper::spawn(command.args(arguments)).map_err(|cause| format!("cannot run iperf3: {cause}"))?;
+        self.placement.adopt(iperf.pid());
         Ok(iperf)
     }
 }
@@ -127,39 +124,6 @@ fn received(printed: &str) -> Result<Received, String> {
         Some(Ok(Output { error: Some(error), .. })) => Err(format!("iperf3: {error}")),
         Some(Ok(Output { end: Some(Sums { sum_received: Some(sum) }), .. })) if sum.seconds > 0.0 => Ok(sum),
         _ => Err(format!("iperf3 gave no figure: {}", printed.lines().last().unwrap_or("it printed nothing"))),
-    }
-}
-
-/// A process that ends when this is dropped, or the agent dies.
-struct Iperf {
-    child: Child,
-    output: File,
-}
-
-impl Iperf {
-    fn spawn(command: &mut Command) -> io::Result<Self> {
-        // Appended to, since reading moves the offset that both share.
-        let output = tempfile::Builder::new().append(true).tempfile()?.into_file();
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        // SAFETY: the closure makes one async-signal-safe system call.
-        unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
-        Ok(Self { child: command.spawn()?, output })
-    }
-
-    fn has_ended(&mut self) -> bool {
-        !matches!(self.child.try_wait(), Ok(None))
-    }
-
-    fn printed(&mut self) -> String {
-        let mut text = String::new();
-        self.output.rewind().and_then(|()| self.output.read_to_string(&mut text)).ok();
-        text
-    }
-}
-
-impl Drop for Iperf {
-    fn drop(&mut self) {
-        self.child.kill().and_then(|()| self.child.wait()).ok();
     }
 }
 

@@ -3,12 +3,14 @@
 //! However it ends, the kernel destroys its QPs and kills its iperf3s. It removes its tunnels before it exits, and if
 //! it is killed a process of their own does.
 
+mod helper;
 mod iperf;
 mod ipsec;
 mod ports;
 mod rdma;
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -18,6 +20,7 @@ use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use self::helper::Helper;
 use self::iperf::Streams;
 use self::ipsec::Protection;
 use self::ports::{Ports, Seen};
@@ -27,6 +30,8 @@ use crate::Measure;
 
 /// Until the controller names its own.
 const FIRST_PATIENCE: Duration = Duration::from_secs(300);
+
+static IS_LEAVING: AtomicBool = AtomicBool::new(false);
 
 /// Serves a controller over standard input and output, until that goes away.
 pub fn serve() -> ! {
@@ -76,18 +81,28 @@ fn protect(new: Protection, streams: &Streams, ends: &[Option<Tunnels>]) -> Vec<
 /// The tunnels. They are locked while any is made, so that no thread exits with one half made.
 fn protection() -> MutexGuard<'static, Option<Protection>> {
     static PROTECTION: Mutex<Option<Protection>> = Mutex::new(None);
-    PROTECTION.lock().unwrap_or_else(PoisonError::into_inner)
+    locked(&PROTECTION)
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A scheduler kills all that a job leaves running, so the tunnels go first.
 fn leave(status: i32) -> ! {
+    // What the main thread makes of iperf3's end is no result.
+    IS_LEAVING.store(true, Ordering::SeqCst);
+    // A peer can learn of that end only through the tunnels, and would else send on until its time is up.
+    Helper::end_all();
     let mut held = protection();
     *held = None;
     process::exit(status)
 }
 
 fn answer(with: impl Serialize) {
-    say(&serde_json::to_string(&with).expect("answers have only plain keys"));
+    if !IS_LEAVING.load(Ordering::SeqCst) {
+        say(&serde_json::to_string(&with).expect("answers have only plain keys"));
+    }
 }
 
 fn say(message: &str) {
