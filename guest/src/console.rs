@@ -17,6 +17,11 @@ impl Console {
         }
     }
 
+    /// Changes whenever something is printed.
+    pub fn length(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.0).replace('\r', "")
     }

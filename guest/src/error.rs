@@ -1,32 +1,45 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::apt::MIRROR_VARIABLE;
+use crate::distribution::install_advice;
+
 /// Why no guest could be started. Each message names the cause and, where there is one, the cure.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("a guest needs an x86-64 host, and this one is {}", std::env::consts::ARCH)]
     UnsupportedHost,
-    #[error(
-        "a guest needs {program}, which is not installed: install it (on Debian and Ubuntu, `sudo apt-get install {package}`)"
-    )]
+    #[error("a guest needs {program}, which is not installed: {}", install_advice(&[package]))]
     MissingTool { program: &'static str, package: &'static str },
-    #[error("a guest needs a statically linked busybox: install one, and put it first on PATH")]
+    #[error("a guest needs a statically linked busybox, first on PATH: {}", install_advice(&["busybox-static"]))]
     NoStaticBusybox,
+    #[error("QEMU cannot start a guest: {0}")]
+    QemuUnfit(String),
     #[error("`{command}` failed: {output}")]
     ToolFailed { command: String, output: String },
     #[error(
-        "kernels are downloaded only on Debian and Ubuntu: give --kernel a kernel build tree or an unpacked kernel package"
+        "kernels and libraries are downloaded with apt-get, which is not installed: install it, or give --kernel a kernel build tree or an unpacked kernel package"
     )]
     NoApt,
+    #[error("there is no Debian mirror to download from: set {MIRROR_VARIABLE} to the URL of one")]
+    NoMirror,
     #[error(
-        "this distribution offers no Linux {wanted} (it offers: {offered}): run `sudo apt-get update`, or give --kernel another version, a build tree or a package"
+        "neither this distribution nor any suite of Debian has Linux {wanted} (they have: {offered}): give --kernel one of those, `latest`, a build tree or a package"
     )]
     KernelNotOffered { wanted: String, offered: String },
-    #[error("cannot download what a guest needs; if the package lists are stale, run `sudo apt-get update`: {0}")]
+    #[error(
+        "no suite of Debian has rdma-core {wanted} (they have: {offered}): give --rdma-core one of those, `latest`, or the folder of a build"
+    )]
+    RdmaCoreNotOffered { wanted: String, offered: String },
+    #[error("cannot tell which version is the latest")]
+    LatestUnknown,
+    #[error("cannot download what a guest needs: {0}")]
     Download(Box<Error>),
+    #[error("{consequence}\nThe likely cause is that the package lists could not be read:\n{update}")]
+    StaleLists { consequence: Box<Error>, update: String },
     #[error("neither HOME nor XDG_CACHE_HOME is set, so there is nowhere to keep the kernel: set one")]
     NoCacheDirectory,
-    #[error("{} holds neither arch/x86/boot/bzImage nor boot/vmlinuz-*: run `make bzImage modules` there, or give --kernel a .deb package", .0.display())]
+    #[error("{} holds no arch/x86/boot/bzImage, boot/vmlinuz-* or usr/lib/modules/*/vmlinuz: run `make bzImage modules` there, or unpack all of a kernel's packages into it", .0.display())]
     NoKernelImage(PathBuf),
     #[error("{} holds several kernels: give --kernel a folder with just one", .0.display())]
     SeveralKernelImages(PathBuf),
@@ -42,6 +55,8 @@ pub enum Error {
     MissingDependency { module: String, dependency: String },
     #[error("{} holds no {library}: give --rdma-core the folder where rdma-core was built, with its rxe provider", directory.display())]
     NoRdmaCore { directory: PathBuf, library: &'static str },
+    #[error("`{}` is neither a folder, nor a release of rdma-core such as 65, nor `latest`: give --rdma-core one of those", .0.display())]
+    NoSuchRdmaCore(PathBuf),
     #[error("a guest's command cannot hold a NUL byte")]
     NulByte,
     #[error("the guest did not come up. Its console ends:\n{0}")]

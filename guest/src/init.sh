@@ -1,8 +1,10 @@
 #!/bin/busybox sh
 # shellcheck shell=dash disable=SC2154
-# The guest's first process. /settings defines the lower-case variables and the functions `shares`, `entrances`,
-# `network` and `run`. A failing step ends the guest before it reports `ready`, and the host then shows the console.
+# The guest's first process. /settings defines the lower-case variables and the functions `rdma_tool`, `c_library`,
+# `shares`, `entrances`, `network` and `run`. A failing step ends the guest before it reports `ready`, and the host then
+# shows the console. Each `echo` to the console tells the host that the boot has not hung.
 set -e
+echo 'init: started'
 trap 'dmesg | tail -n 5; reboot -f' EXIT
 /bin/busybox mount -t proc proc /proc
 /bin/busybox --install -s /bin
@@ -15,7 +17,7 @@ port() {
     ip link set "$2" mtu "$3" multicast on up
     ip address add "$4/24" dev "$2"
     ip address add "$5/64" dev "$2"
-    chroot /host "$rdma" link add "$1" type rxe netdev "$2"
+    rdma_tool link add "$1" type rxe netdev "$2"
 }
 
 # DEVICE MTU
@@ -49,9 +51,17 @@ management() {
     printf '%s\n' '127.0.0.1 localhost' "$@" >/host/etc/hosts
 }
 
+# FROM INTO. Puts the libraries of one of the host's folders in the place of those in another.
+link_libraries() {
+    for library in "/host$1"/*.so*; do
+        ln -sf "${library#/host}" "/host$2/"
+    done
+}
+
 for module in /modules/*; do
     [ ! -e "$module" ] || insmod "$module"
 done
+echo 'init: modules loaded'
 
 # The host's files, under a layer in memory that takes every write.
 mount -t 9p -o ro,trans=virtio,version=9p2000.L,msize=512000,cache=loose host /lower
@@ -70,11 +80,16 @@ if [ -d /host/etc/libibverbs.d ]; then
     mount -t tmpfs -o mode=755 tmpfs /host/etc/libibverbs.d
     [ -n "$rdma_core" ] || echo 'driver rxe' >/host/etc/libibverbs.d/rxe.driver
 fi
+c_library
 entrances
 shares
+echo 'init: files mounted'
 
 ip link set lo up
 network
+for switch in /host/sys/devices/system/cpu/cpu*/online; do
+    [ ! -e "$switch" ] || echo 1 >"$switch"
+done
 
 echo "$host_name" >/proc/sys/kernel/hostname
 echo 1 >/proc/sys/kernel/dmesg_restrict

@@ -16,6 +16,8 @@ use nix::unistd::{getgid, getuid};
 use crate::error::{Doing, Error};
 use crate::kernel::Module;
 use crate::rack::Seat;
+use crate::rdma_core::RdmaCore;
+use crate::tool::Program;
 use crate::{Config, DISPOSABLE, Memlock, User, qemu, tool};
 
 const NOBODY: u32 = 65534;
@@ -45,7 +47,8 @@ pub fn pack(busybox: &[u8], modules: &[Module], settings: &[u8]) -> io::Result<F
 pub fn settings(
     config: &Config,
     seat: Option<&Seat>,
-    environment: &[(OsString, OsString)],
+    rdma_tool: &Program,
+    rdma_core: &RdmaCore,
     command: &Command,
 ) -> Result<Vec<u8>, Error> {
     let here = env::current_dir().doing("find the current folder")?;
@@ -59,7 +62,18 @@ pub fn settings(
     script.line("host_name=", [seat.map_or("verbcheck-guest", |seat| &seat.name)])?;
     script.line("memlock=", [memlock])?;
     script.line("rdma_core=", &config.software.rdma_core)?;
-    script.line("rdma=", [tool::RDMA.path()?])?;
+
+    script.begin("rdma_tool");
+    script.words("chroot /host ", &rdma_tool.words, " \"$@\"")?;
+    script.end();
+
+    script.begin("c_library");
+    if let Some(glibc) = &rdma_core.glibc {
+        let loader = Path::new("/lib64").join(tool::LOADER);
+        let loader = loader.canonicalize().doing_to("resolve", &loader)?;
+        script.line("link_libraries ", [glibc, loader.parent().unwrap_or(&loader)])?;
+    }
+    script.end();
 
     script.begin("network");
     match seat {
@@ -78,17 +92,18 @@ pub fn settings(
     script.begin("entrances");
     if config.user == User::Ordinary {
         let used = [directory.clone(), directory.join(command.get_program())];
-        for folder in closed_ancestors(used.iter().chain(&config.shares)) {
+        let libraries = Vec::from_iter(rdma_core.environment.first().map(|(_, folder)| PathBuf::from(folder)));
+        for folder in closed_ancestors(used.iter().chain(&config.shares).chain(&libraries)) {
             script.line("chmod o+rx ", [in_guest(&folder)])?;
         }
     }
     script.end();
 
-    let mut words = variables(environment, command);
+    let mut words = variables(&rdma_core.environment, command);
     words.extend(["/bin/busybox", "chroot", "/host"].map(OsString::from));
     if config.user == User::Ordinary {
         let (uid, gid) = if getuid().is_root() { (NOBODY, NOBODY) } else { (getuid().as_raw(), getgid().as_raw()) };
-        words.push(tool::SETPRIV.path()?.into());
+        words.push(tool::SETPRIV.installed()?.into());
         words.extend([format!("--reuid={uid}"), format!("--regid={gid}"), "--clear-groups".into()].map(OsString::from));
     }
     words.extend(["/bin/sh", "-c", r#"cd "$1" && shift && exec "$@""#, "guest"].map(OsString::from));
@@ -133,9 +148,18 @@ struct Script(Vec<u8>);
 
 impl Script {
     fn line(&mut self, code: &str, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<(), Error> {
+        self.words(code, words, "")
+    }
+
+    fn words(
+        &mut self,
+        before: &str,
+        words: impl IntoIterator<Item = impl AsRef<OsStr>>,
+        after: &str,
+    ) -> Result<(), Error> {
         let words: Vec<_> = words.into_iter().collect();
         let quoted = shlex::bytes::try_join(words.iter().map(|word| word.as_ref().as_bytes()));
-        self.0.extend([code.as_bytes(), &quoted.map_err(|_| Error::NulByte)?, b"\n"].concat());
+        self.0.extend([before.as_bytes(), &quoted.map_err(|_| Error::NulByte)?, after.as_bytes(), b"\n"].concat());
         Ok(())
     }
 

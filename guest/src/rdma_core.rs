@@ -1,18 +1,126 @@
-//! Makes a command use a locally built rdma-core.
+//! Makes a command use another rdma-core than the host's: one of Debian's, or a locally built one.
 
 use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 
+use crate::apt::{self, Apt, numbers};
 use crate::error::{Doing, Error};
+use crate::software::{LATEST, is_number};
+use crate::{cache, tool};
 
 const LIBRARY: &str = "libibverbs.so.1";
+const PACKAGE: &str = "libibverbs1";
 
-/// Where the libraries are: in a source tree, a build folder or an installation prefix.
-const LIBRARY_FOLDERS: [&str; 5] = ["build/lib", "lib", "lib64", "lib/x86_64-linux-gnu", "."];
+/// Where the libraries are: in a source tree, a build folder, an installation prefix or unpacked packages.
+const LIBRARY_FOLDERS: [&str; 6] =
+    ["build/lib", "lib", "lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu", "."];
+
+/// The parts of an entry in the cache.
+const LIBRARIES: &str = "lib";
+const GLIBC: &str = "glibc";
+const PACKAGES: &str = "packages";
+
+/// The libibverbs and rxe provider that a guest's command loads.
+#[derive(Default)]
+pub struct RdmaCore {
+    /// The variables that select them. The host's own need none.
+    pub environment: Vec<(OsString, OsString)>,
+    /// The folder of a C library that they need, since the host's is older.
+    pub glibc: Option<PathBuf>,
+    /// The name and version of the package that they come from, if they come from one.
+    pub package: Option<String>,
+}
+
+impl RdmaCore {
+    /// `choice` is a folder, or else a release such as `65`, or `latest`.
+    pub fn obtain(choice: Option<&Path>) -> Result<Self, Error> {
+        let Some(choice) = choice else { return Ok(Self { package: apt::installed(PACKAGE), ..Self::default() }) };
+        let folder = match choice.to_str().map(str::to_lowercase) {
+            _ if choice.is_dir() => return Ok(Self { environment: environment(choice)?, ..Self::default() }),
+            Some(word) if word == LATEST => {
+                let apt = Apt::of_debian()?;
+                apt.vouch_for_latest()?;
+                downloaded(&apt, None)?
+            }
+            // The link lets a warm start ask apt nothing.
+            Some(release) if release.split('.').all(is_number) => {
+                cache::entry(&format!("rdma-core/{release}"), |_, link| {
+                    let folder = downloaded(&Apt::of_debian()?, Some(&release))?;
+                    symlink(folder.file_name().unwrap_or_default(), link).doing_to("create", link)
+                })?
+            }
+            _ => return Err(Error::NoSuchRdmaCore(choice.to_owned())),
+        };
+        let packages = fs::read_to_string(folder.join(PACKAGES)).doing_to("read", &folder)?;
+        let package = |name: &str| packages.lines().find(|line| line.split(' ').next() == Some(name));
+        let glibc_release = |package: &str| numbers(package.split([' ', '-']).nth(1).unwrap_or_default());
+        // A newer C library runs the host's programs too. An older one would not.
+        let is_newer = package("libc6").map(glibc_release) > apt::installed("libc6").as_deref().map(glibc_release);
+        Ok(Self {
+            environment: environment(&folder)?,
+            glibc: is_newer.then(|| folder.join(GLIBC)),
+            package: package(PACKAGE).map(str::to_owned),
+        })
+    }
+}
+
+/// A version of rdma-core's packages, and a suite that has it.
+#[derive(Debug, PartialEq)]
+struct Offer<'a> {
+    version: &'a str,
+    suite: &'a str,
+}
+
+/// The newest package of a release, or of all, in what `apt-cache madison` prints.
+fn choose<'a>(madison: &'a str, release: Option<&str>) -> Result<Offer<'a>, Error> {
+    let offer = |line: &'a str| {
+        let [_, version, source] = line.split('|').collect::<Vec<_>>()[..] else { return None };
+        let suite = source.split_whitespace().nth(1)?.split('/').next()?;
+        // The other libraries are fetched by suite, and only a whole one has them.
+        (apt::SUITES.contains(&suite) && !suite.contains('-')).then_some(Offer { version: version.trim(), suite })
+    };
+    let offers = || madison.lines().filter_map(offer);
+    let fitting = offers().filter(|offer| numbers(offer.version).starts_with(&numbers(release.unwrap_or_default())));
+    fitting.max_by_key(|offer| numbers(offer.version)).ok_or_else(|| Error::RdmaCoreNotOffered {
+        wanted: release.unwrap_or(LATEST).to_owned(),
+        offered: apt::listed(offers().filter_map(|offer| Some(numbers(offer.version).first()?.to_string()))),
+    })
+}
+
+fn downloaded(apt: &Apt, release: Option<&str>) -> Result<PathBuf, Error> {
+    let madison = apt.query(&["madison", PACKAGE])?;
+    let Offer { version, suite } = choose(&madison, release).map_err(|error| apt.explain(error))?;
+    cache::entry(&format!("rdma-core/debian-{}", version.replace(':', "-")), |scratch, entry| {
+        let mut all_packages = Vec::new();
+        // Debian renamed the package when time_t grew to 64 bits.
+        let is_renamed = apt.query(&["madison", "librdmacm1t64"])?.contains(&format!(" {suite}/"));
+        let cm = if is_renamed { "librdmacm1t64" } else { "librdmacm1" };
+        let libraries = [PACKAGE, "ibverbs-providers", cm, "libnl-3-200", "libnl-route-3-200"];
+        for (part, what, names) in
+            [(LIBRARIES, "rdma-core", &libraries[..]), (GLIBC, "the C library of rdma-core", &["libc6"])]
+        {
+            let (scratch, into) = (scratch.join(part), entry.join(part));
+            [&scratch, &into]
+                .into_iter()
+                .try_for_each(|folder| fs::create_dir_all(folder).doing_to("create", folder))?;
+            let names: Vec<_> = names.iter().map(|name| format!("{name}/{suite}")).collect();
+            let unpacked = apt.download(&format!("{what} {version}"), &names, &scratch)?;
+            let files =
+                tool::LIBRARY_FOLDERS.iter().flat_map(|folder| fs::read_dir(unpacked.tree.join(folder))).flatten();
+            for file in files {
+                let file = file.doing_to("list", &scratch)?;
+                fs::rename(file.path(), into.join(file.file_name())).doing_to("write to", &into)?;
+            }
+            all_packages.extend(unpacked.packages);
+        }
+        fs::write(entry.join(PACKAGES), all_packages.join("\n")).doing_to("write to", entry)
+    })
+}
 
 /// The environment variables that select the library and rxe provider under `directory`.
-pub fn environment(directory: &Path) -> Result<Vec<(OsString, OsString)>, Error> {
+fn environment(directory: &Path) -> Result<Vec<(OsString, OsString)>, Error> {
     let missing = |library| Error::NoRdmaCore { directory: directory.to_owned(), library };
     let mut candidates = LIBRARY_FOLDERS.iter().map(|folder| directory.join(folder));
     let libraries = candidates.find(|folder| folder.join(LIBRARY).exists()).ok_or_else(|| missing(LIBRARY))?;
@@ -33,6 +141,17 @@ fn has_rxe_provider(folder: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_release_is_found_in_whichever_suite_has_it() {
+        let madison = "libibverbs1 |   65.0-1.1 | file:/debian unstable/main amd64 Packages\n\
+                       libibverbs1 |     56.1-1 | file:/debian stable/main amd64 Packages\n\
+                       libibverbs1 |     44.0-2 | file:/debian oldstable/main amd64 Packages\n";
+        assert_eq!(choose(madison, None).unwrap(), Offer { version: "65.0-1.1", suite: "unstable" });
+        assert_eq!(choose(madison, Some("56")).unwrap(), Offer { version: "56.1-1", suite: "stable" });
+        assert_eq!(choose(madison, Some("44.0")).unwrap().suite, "oldstable");
+        assert!(choose(madison, Some("5")).unwrap_err().to_string().contains("44, 56, 65"));
+    }
 
     #[test]
     fn library_and_provider_must_both_be_there() {

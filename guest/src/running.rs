@@ -2,20 +2,24 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
 use crate::console::Console;
 use crate::error::{Doing, Error};
 use crate::streams::EndMarker;
 
-/// Some fifty times a normal boot under emulation, for busy hosts and debugging kernels.
-const BOOT_DEADLINE: Duration = Duration::from_secs(180);
+/// For a kernel that prints for ever and never comes up.
+const LONGEST_BOOT: Duration = Duration::from_secs(600);
+
+/// What QEMU prints when a signal makes it quit, which it does with status 0.
+const SIGNALLED: &str = "terminating on signal";
 
 /// How a guest's command came to an end.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +30,15 @@ pub enum Ending {
     Died(String),
     /// By [`Guest::kill`].
     Killed,
+    /// QEMU was killed from outside, or failed, under a kernel that had done no wrong. This says how.
+    QemuLost(String),
+}
+
+/// Why a guest did not come up. Each has the end of its console.
+pub(crate) enum BootFailure {
+    Stopped(String),
+    /// It hung, or the emulator erred, so another try may succeed.
+    Stumbled(String),
 }
 
 /// A running machine. Dropping it kills QEMU, and so does the death of this process.
@@ -69,18 +82,15 @@ impl Shared {
         let mut chunk = [0; 4096];
         loop {
             match console.read(&mut chunk) {
-                Ok(count @ 1..) => self.lock().console.append(&chunk[..count]),
+                Ok(count @ 1..) => self.update(|state| state.console.append(&chunk[..count])),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 _ => break,
             }
         }
         self.update(|state| {
             let status = state.qemu.take().and_then(|mut qemu| qemu.wait().ok());
-            let last_words = state.console.last_words().unwrap_or_else(|| {
-                let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
-                format!("{}\nQEMU stopped{status}", state.console.tail()).trim_start().to_owned()
-            });
-            state.ending.get_or_insert(Ending::Died(last_words));
+            let ending = stopped(&state.console, status);
+            state.ending.get_or_insert(ending);
         });
     }
 
@@ -95,6 +105,30 @@ impl Shared {
                 writeln!(&mut &*control, "{}", marker.choose()).ok();
             }
         }
+    }
+}
+
+/// The kernel puts an `int3` in the place of an instruction while it changes that, and an emulated CPU may meet it after
+/// it has gone. The oops then shows other code than `cc` before the program counter.
+fn is_stale_breakpoint(oops: &str) -> bool {
+    let code = oops.lines().find_map(|line| line.split_once("Code: ")?.1.split_once(" <"));
+    oops.lines().next().is_some_and(|line| line.contains(" int3: "))
+        && code.is_some_and(|(before, _)| !before.ends_with("cc"))
+}
+
+/// What it means that QEMU has exited.
+fn stopped(console: &Console, status: Option<ExitStatus>) -> Ending {
+    let tail = console.tail();
+    let with_tail = |what: &str| format!("{tail}\n{what}").trim_start().to_owned();
+    match (console.last_words(), status.filter(|status| !status.success())) {
+        (Some(oops), _) if is_stale_breakpoint(&oops) => {
+            Ending::QemuLost(format!("{oops}\nQEMU ran code that the kernel had already replaced"))
+        }
+        (Some(oops), _) => Ending::Died(oops),
+        (None, Some(status)) => Ending::QemuLost(with_tail(&format!("QEMU ended with {status}"))),
+        (None, None) if tail.contains(SIGNALLED) => Ending::QemuLost(with_tail("QEMU was told to quit")),
+        // A reboot or a triple fault.
+        (None, None) => Ending::Died(with_tail("QEMU stopped")),
     }
 }
 
@@ -118,16 +152,41 @@ impl Guest {
         Ok(Self { shared, _stdin: stdin })
     }
 
-    pub(crate) fn await_boot(&self, control: UnixStream, marker: EndMarker) -> Result<(), Error> {
+    /// Waits for as long as the console is never silent for `patience`.
+    pub(crate) fn await_boot(
+        &self,
+        control: UnixStream,
+        marker: EndMarker,
+        patience: Duration,
+    ) -> Result<(), BootFailure> {
         let watcher = Arc::clone(&self.shared);
         thread::spawn(move || watcher.follow_control(&control, &marker));
-        let is_booting = |state: &mut State| !state.is_ready && state.ending.is_none();
-        let waited = self.shared.changed.wait_timeout_while(self.shared.lock(), BOOT_DEADLINE, is_booting);
-        let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        match &state.ending {
-            _ if state.is_ready => Ok(()),
-            Some(Ending::Died(last_words)) => Err(Error::Boot(last_words.clone())),
-            _ => Err(Error::Boot(format!("{}\n(not up after {BOOT_DEADLINE:?})", state.console.tail()))),
+        let start = Instant::now();
+        loop {
+            let state = self.shared.lock();
+            let printed = state.console.length();
+            let is_silent =
+                |state: &mut State| !state.is_ready && state.ending.is_none() && state.console.length() == printed;
+            let waited = self.shared.changed.wait_timeout_while(state, patience, is_silent);
+            let (state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+            match &state.ending {
+                _ if state.is_ready => return Ok(()),
+                Some(Ending::QemuLost(words)) if is_stale_breakpoint(words) => {
+                    return Err(BootFailure::Stumbled(words.clone()));
+                }
+                Some(Ending::Died(words) | Ending::QemuLost(words)) => return Err(BootFailure::Stopped(words.clone())),
+                None if wait.timed_out() => {
+                    return Err(BootFailure::Stumbled(format!("{}\n(silent for {patience:?})", state.console.tail())));
+                }
+                None if start.elapsed() < LONGEST_BOOT => {}
+                _ => {
+                    return Err(BootFailure::Stopped(format!(
+                        "{}\n(not up after {:.0?})",
+                        state.console.tail(),
+                        start.elapsed()
+                    )));
+                }
+            }
         }
     }
 
@@ -156,6 +215,13 @@ impl Guest {
         self.signal(Signal::SIGCONT);
     }
 
+    /// Whether QEMU is stopped, by [`Self::freeze`] or from outside. Its silence is then not the kernel's.
+    pub fn is_frozen(&self) -> bool {
+        let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+        let state = |qemu: &Child| waitid(Id::Pid(Pid::from_raw(qemu.id().cast_signed())), flags);
+        matches!(self.shared.lock().qemu.as_ref().map(state), Some(Ok(WaitStatus::Stopped(..))))
+    }
+
     fn signal(&self, signal: Signal) {
         if let Some(qemu) = &self.shared.lock().qemu {
             // It has not been reaped, so the number is still its own.
@@ -179,5 +245,28 @@ impl Guest {
 impl Drop for Guest {
     fn drop(&mut self) {
         self.kill();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    fn is_the_kernels(printed: &str, wait_status: i32) -> bool {
+        let mut console = Console::default();
+        console.append(printed.as_bytes());
+        matches!(stopped(&console, Some(ExitStatus::from_raw(wait_status))), Ending::Died(_))
+    }
+
+    #[test]
+    fn only_what_the_kernel_did_is_laid_at_its_door() {
+        assert!(is_the_kernels("[ 1.2] Oops: 0000 [#1] SMP", 0));
+        assert!(is_the_kernels("", 0));
+        assert!(is_the_kernels("[ 1.2] Oops: int3: 0000 [#1] SMP\n[ 1.2] Code: 5d c3 cc <cc> cc", 0));
+        assert!(!is_the_kernels("[ 1.2] Oops: int3: 0000 [#1] SMP\n[ 1.2] Code: 24 00 eb <09> 5b", 0));
+        assert!(!is_the_kernels("", 9));
+        assert!(!is_the_kernels("qemu-system-x86_64: terminating on signal 15 from pid 1", 0));
     }
 }

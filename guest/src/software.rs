@@ -3,12 +3,19 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+/// In place of a version: the newest that any suite of Debian has.
+pub(crate) const LATEST: &str = "latest";
+
+pub(crate) fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// The software under test in a guest.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Software {
-    /// The guest's kernel: a version such as 6.1 or 6.12, a kernel build tree, or a .deb package [default: the
-    /// distribution's own]
+    /// The guest's kernel: a version such as 6.12 or 7.3, `latest`, a kernel build tree, or a .deb package [default:
+    /// the distribution's own]
     #[arg(long, env = "VERBCHECK_KERNEL", value_name = "VERSION|PATH")]
     pub kernel: Option<KernelChoice>,
 
@@ -16,8 +23,9 @@ pub struct Software {
     #[arg(long = "module", env = "VERBCHECK_MODULE", value_name = "FILE.ko")]
     pub modules: Vec<PathBuf>,
 
-    /// Use the libibverbs and rxe provider built in this folder in the guest
-    #[arg(long, env = "VERBCHECK_RDMA_CORE", value_name = "DIR")]
+    /// The guest's libibverbs and rxe provider: a release such as 65, `latest`, or the folder of a build [default: this
+    /// machine's]
+    #[arg(long, env = "VERBCHECK_RDMA_CORE", value_name = "VERSION|DIR")]
     pub rdma_core: Option<PathBuf>,
 }
 
@@ -39,8 +47,10 @@ impl Software {
 /// Where a guest's kernel comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum KernelChoice {
-    /// The distribution's newest package of a series such as `6.12`.
+    /// The newest package of a series such as `6.12`: the distribution's, or else that of a suite of Debian.
     Series(String),
+    /// The newest package in any suite of Debian.
+    Latest,
     /// A build tree, a .deb package, or a folder with unpacked packages.
     Path(PathBuf),
 }
@@ -49,15 +59,16 @@ impl FromStr for KernelChoice {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
         if text.split_once('.').is_some_and(|(major, minor)| is_number(major) && is_number(minor)) {
             return Ok(Self::Series(text.to_owned()));
         }
         let path = PathBuf::from(text);
         if path.exists() {
             Ok(Self::Path(path))
+        } else if text.eq_ignore_ascii_case(LATEST) {
+            Ok(Self::Latest)
         } else {
-            Err("it is neither a version with two numbers, such as 6.12, nor an existing build tree or package".into())
+            Err("it is neither a version with two numbers, such as 6.12, nor `latest`, nor an existing build tree or package".into())
         }
     }
 }
@@ -66,6 +77,7 @@ impl fmt::Display for KernelChoice {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Series(series) => series.fmt(formatter),
+            Self::Latest => LATEST.fmt(formatter),
             Self::Path(path) => path.display().fmt(formatter),
         }
     }
@@ -78,6 +90,7 @@ mod tests {
     #[test]
     fn kernel_is_a_series_or_an_existing_path() {
         assert_eq!("6.12".parse(), Ok(KernelChoice::Series("6.12".into())));
+        assert_eq!("Latest".parse(), Ok(KernelChoice::Latest));
         assert_eq!("/".parse(), Ok(KernelChoice::Path("/".into())));
         for wrong in ["", "6", "6.", "6.1.0", "/no/such/tree"] {
             assert!(wrong.parse::<KernelChoice>().is_err(), "{wrong:?} was accepted");

@@ -1,9 +1,17 @@
-//! The host's programs that a guest is built with.
+//! The programs that a guest is built with: the host's own, or else copies unpacked into the cache.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::apt::Apt;
 use crate::error::{Doing, Error};
+use crate::{cache, distribution};
+
+/// Where Debian's packages keep their libraries, with and without a merged /usr.
+pub const LIBRARY_FOLDERS: [&str; 2] = ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"];
+pub const LOADER: &str = "ld-linux-x86-64.so.2";
 
 /// A program, and the Debian package that has it.
 #[derive(Clone, Copy)]
@@ -16,6 +24,7 @@ pub const APT_CACHE: Tool = Tool { program: "apt-cache", package: "apt" };
 pub const APT_GET: Tool = Tool { program: "apt-get", package: "apt" };
 pub const BUSYBOX: Tool = Tool { program: "busybox", package: "busybox-static" };
 pub const DPKG_DEB: Tool = Tool { program: "dpkg-deb", package: "dpkg" };
+pub const DPKG_QUERY: Tool = Tool { program: "dpkg-query", package: "dpkg" };
 pub const GZIP: Tool = Tool { program: "gzip", package: "gzip" };
 pub const QEMU: Tool = Tool { program: "qemu-system-x86_64", package: "qemu-system-x86" };
 pub const RDMA: Tool = Tool { program: "rdma", package: "iproute2" };
@@ -23,30 +32,87 @@ pub const SETPRIV: Tool = Tool { program: "setpriv", package: "util-linux" };
 pub const XZ: Tool = Tool { program: "xz", package: "xz-utils" };
 pub const ZSTD: Tool = Tool { program: "zstd", package: "zstd" };
 
+/// A tool that is ready to run.
+pub struct Program {
+    /// What its arguments follow.
+    pub words: Vec<OsString>,
+    /// The folder that it was unpacked into, if it is not the host's.
+    pub root: Option<PathBuf>,
+}
+
 impl Tool {
-    pub fn path(self) -> Result<PathBuf, Error> {
+    pub fn installed(self) -> Result<PathBuf, Error> {
         // An ordinary user's PATH may lack sbin, where some distributions keep `rdma`.
         which::which(self.program)
             .or_else(|_| which::which_in(self.program, Some("/usr/sbin:/sbin"), "/"))
-            .map_err(|_| Error::MissingTool { program: self.program, package: self.package })
+            .map_err(|_| self.missing())
     }
 
+    fn missing(self) -> Error {
+        Error::MissingTool { program: self.program, package: self.package }
+    }
+
+    /// The host's own, to which there is no alternative.
     pub fn command(self) -> Result<Command, Error> {
-        let mut command = Command::new(self.path()?);
-        command.env("LC_ALL", "C");
-        Ok(command)
+        Ok(Program::from(self.installed()?).command())
+    }
+
+    /// The host's own if there is one.
+    pub fn obtain(self) -> Result<Program, Error> {
+        self.installed().map(Program::from).or_else(|_| self.unpacked())
+    }
+
+    /// A copy with all its libraries, run by its own loader, so that nothing on the host can conflict with it.
+    pub fn unpacked(self) -> Result<Program, Error> {
+        let root = cache::entry(&format!("tools/{}/{}", distribution::release(), self.package), |scratch, entry| {
+            APT_GET.installed().map_err(|_| self.missing())?;
+            let apt = Apt::of_host()?;
+            let unpacked = apt.download(self.package, &apt.with_dependencies(self.package)?, scratch)?;
+            fs::rename(unpacked.tree, entry).doing_to("create", entry)
+        })?;
+        let find = |folders: &[&str], name: &str| {
+            let mut paths = folders.iter().map(|folder| root.join(folder).join(name));
+            paths.find(|path| is_within(path, &root)).ok_or_else(|| self.missing())
+        };
+        let (loader, program) =
+            (find(&LIBRARY_FOLDERS, LOADER)?, find(&["usr/bin", "bin", "usr/sbin", "sbin"], self.program)?);
+        let libraries = LIBRARY_FOLDERS.map(|folder| root.join(folder).into_os_string()).join(":".as_ref());
+        Ok(Program { words: vec![loader.into(), "--library-path".into(), libraries, program.into()], root: Some(root) })
+    }
+}
+
+/// A package's link may name an absolute path, which would be the host's.
+fn is_within(path: &Path, root: &Path) -> bool {
+    path.canonicalize().is_ok_and(|real| root.canonicalize().is_ok_and(|root| real.starts_with(root)))
+}
+
+impl From<PathBuf> for Program {
+    fn from(path: PathBuf) -> Self {
+        Self { words: vec![path.into()], root: None }
+    }
+}
+
+impl Program {
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).env("LC_ALL", "C");
+        command
     }
 }
 
 /// Runs a command to its end and returns its standard output.
 pub fn output(command: &mut Command) -> Result<Vec<u8>, Error> {
-    let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).collect();
-    let shown = words.join(" ".as_ref()).to_string_lossy().into_owned();
-    tracing::debug!("running {shown}");
-    let output = command.output().doing(&format!("run `{shown}`"))?;
+    tracing::debug!("running {command:?}");
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let output = command.output().doing(&format!("run `{program}`"))?;
     if output.status.success() {
-        Ok(output.stdout)
-    } else {
-        Err(Error::ToolFailed { command: shown, output: String::from_utf8_lossy(&output.stderr).trim().to_owned() })
+        return Ok(output.stdout);
     }
+    let complaint = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+    let output = if complaint.is_empty() { output.status.to_string() } else { complaint };
+    Err(Error::ToolFailed { command: program, output })
+}
+
+pub fn text(command: &mut Command) -> Result<String, Error> {
+    Ok(String::from_utf8_lossy(&output(command)?).into_owned())
 }

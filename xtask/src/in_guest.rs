@@ -88,6 +88,10 @@ pub fn attend(guest: &Guest, Streams { mut stdin, mut stdout, mut stderr }: Stre
             eprintln!("The guest died:\n{last_words}");
             GUEST_DIED.into()
         }
+        Ending::QemuLost(how) => {
+            eprintln!("The guest was lost:\n{how}");
+            GUEST_DIED.into()
+        }
     }
 }
 

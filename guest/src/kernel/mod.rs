@@ -11,8 +11,15 @@ use std::path::{Path, PathBuf};
 
 pub use modules::{Module, Placement};
 
+use self::offer::Offer;
+use crate::apt::{self, Apt};
 use crate::error::{Doing, Error};
-use crate::{KernelChoice, Software, apt, cache};
+use crate::inventory::{Inventory, fingerprint};
+use crate::software::LATEST;
+use crate::{KernelChoice, Software, cache};
+
+/// Raised when a staged kernel gains a file, so that older ones in the cache are not used.
+const LAYOUT: u8 = 2;
 
 /// A kernel that is ready to boot. It holds no path, so a rebuild or a cleared cache does not disturb a restart.
 pub struct Kernel {
@@ -20,55 +27,92 @@ pub struct Kernel {
     pub release: String,
     /// In the order in which they can be loaded.
     pub modules: Vec<Module>,
+    pub inventory: Inventory,
 }
 
 impl Kernel {
     pub fn obtain(software: &Software, placement: Placement) -> Result<Self, Error> {
-        match &software.kernel {
-            None => Self::load(&downloaded(None)?, &software.modules, placement),
-            Some(KernelChoice::Series(series)) => Self::load(&downloaded(Some(series))?, &software.modules, placement),
+        let scratch = tempfile::tempdir().doing("create a temporary folder")?;
+        let staged = match &software.kernel {
+            None => of_series(None)?,
+            Some(KernelChoice::Series(series)) => of_series(Some(series))?,
+            Some(KernelChoice::Latest) => latest()?,
             Some(KernelChoice::Path(path)) => {
-                let scratch = tempfile::tempdir().doing("create a temporary folder")?;
-                let staged = scratch.path().join("staged");
-                if path.is_dir() {
-                    stage::stage(path, &staged, placement)?;
-                } else {
-                    let unpacked = scratch.path().join("unpacked");
-                    apt::unpack(path, &unpacked)?;
-                    stage::stage(&unpacked, &staged, placement)?;
-                }
-                Self::load(&staged, &software.modules, placement)
+                let (unpacked, staged) = (scratch.path().join("unpacked"), scratch.path().join("staged"));
+                let package = (!path.is_dir()).then(|| apt::unpack(path, &unpacked)).transpose()?;
+                stage::stage(if path.is_dir() { path } else { &unpacked }, package.as_deref(), &staged, placement)?;
+                staged
             }
-        }
+        };
+        Self::load(&staged, software, placement)
     }
 
-    fn load(staged: &Path, replacements: &[PathBuf], placement: Placement) -> Result<Self, Error> {
-        let (image, release) = (staged.join(stage::IMAGE), staged.join(stage::RELEASE));
-        let release = fs::read_to_string(&release).doing_to("read", &release)?;
+    fn load(staged: &Path, software: &Software, placement: Placement) -> Result<Self, Error> {
+        let read = |name| fs::read_to_string(staged.join(name)).doing_to("read", &staged.join(name));
+        let release = read(stage::RELEASE)?;
         let mut catalogue = modules::Catalogue::scan(staged)?;
-        for path in replacements {
-            catalogue.replace(path, &release)?;
-        }
+        let replaced = software.modules.iter().map(|path| catalogue.replace(path, &release));
+        let replaced = replaced.collect::<Result<Vec<_>, _>>()?;
         let modules = catalogue.load_order(placement)?;
-        Ok(Self { image: File::open(&image).doing_to("open", &image)?, release, modules })
+
+        let mut inventory = Inventory::from([("kernel image".to_owned(), read(stage::FINGERPRINT)?)]);
+        inventory.extend(read(stage::PACKAGE).ok().map(|package| ("kernel package".to_owned(), package)));
+        // A package's version stands for its modules.
+        let is_users_kernel = matches!(software.kernel, Some(KernelChoice::Path(_)));
+        let own_modules = modules.iter().filter(|module| is_users_kernel || replaced.contains(&module.name));
+        inventory.extend(own_modules.map(|module| (format!("module {}", module.name), fingerprint(&module.bytes))));
+
+        let image = staged.join(stage::IMAGE);
+        Ok(Self { image: File::open(&image).doing_to("open", &image)?, release, modules, inventory })
     }
 }
 
 /// The staged kernel of a series, or the distribution's own.
 ///
 /// Each release has a folder in the cache, and a link named for its series, so that a warm start asks apt nothing.
-fn downloaded(series: Option<&str>) -> Result<PathBuf, Error> {
-    // Only the wanted modules are kept, so a build that wants others needs a folder of its own.
-    let mut hasher = DefaultHasher::new();
-    Placement::InRack.wanted_names().for_each(|name| name.hash(&mut hasher));
-    let folder = format!("kernels-{:08x}", hasher.finish() as u32);
-
-    cache::entry(&format!("{folder}/{}", series.unwrap_or("default")), |_, link| {
-        let offer = offer::Offer::query()?;
-        let release = series.map_or_else(|| offer.default_release(), |series| offer.newest_release(series))?;
-        cache::entry(&format!("{folder}/{release}"), |scratch, staged| {
-            stage::stage(&apt::download(&offer.packages(&release), scratch)?, staged, Placement::InRack)
-        })?;
+fn of_series(series: Option<&str>) -> Result<PathBuf, Error> {
+    cache::entry(&cache_name(series.unwrap_or("default")), |_, link| {
+        let (apt, offer, release) = find(series)?;
+        downloaded(&apt, &offer, &release)?;
         symlink(&release, link).doing_to("create", link)
     })
+}
+
+/// Looks in the host's distribution first, and then in every suite of Debian.
+fn find(series: Option<&str>) -> Result<(Apt, Offer, String), Error> {
+    let host = Apt::of_host()?;
+    let at_home = Offer::query(&host)?;
+    let release = if series.is_some() { at_home.newest_release(series) } else { at_home.default_release(&host)? };
+    if let Some(release) = release {
+        return Ok((host, at_home, release));
+    }
+    let Some(wanted) = series else { return Err(host.explain(offer::not_offered("as its default", &[&at_home]))) };
+    let debian = Apt::of_debian()?;
+    let abroad = Offer::query(&debian)?;
+    match abroad.newest_release(series) {
+        Some(release) => Ok((debian, abroad, release)),
+        None => Err(debian.explain(offer::not_offered(wanted, &[&at_home, &abroad]))),
+    }
+}
+
+fn latest() -> Result<PathBuf, Error> {
+    let debian = Apt::of_debian()?;
+    debian.vouch_for_latest()?;
+    let offer = Offer::query(&debian)?;
+    downloaded(&debian, &offer, &offer.newest_release(None).ok_or_else(|| offer::not_offered(LATEST, &[]))?)
+}
+
+fn downloaded(apt: &Apt, offer: &Offer, release: &str) -> Result<PathBuf, Error> {
+    cache::entry(&cache_name(release), |scratch, staged| {
+        let unpacked = apt.download(&format!("Linux {release}"), &offer.packages(release), scratch)?;
+        let package = unpacked.packages.iter().find(|package| package.starts_with("linux-image-"));
+        stage::stage(&unpacked.tree, package.map(String::as_str), staged, Placement::InRack)
+    })
+}
+
+fn cache_name(name: &str) -> String {
+    // Only the wanted modules are kept, so a build that wants others needs a folder of its own.
+    let mut hasher = DefaultHasher::new();
+    (LAYOUT, Vec::from_iter(Placement::InRack.wanted_names())).hash(&mut hasher);
+    format!("kernels-{:08x}/{name}", hasher.finish() as u32)
 }

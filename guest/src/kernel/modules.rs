@@ -102,7 +102,7 @@ fn info<'a>(module: &'a [u8], key: &str) -> Option<&'a str> {
 
 pub fn decompress(decompressor: Tool, path: &Path) -> Result<Vec<u8>, Error> {
     let file = fs::File::open(path).doing_to("open", path)?;
-    tool::output(decompressor.command()?.arg("-dc").stdin(file))
+    tool::output(decompressor.obtain()?.command().arg("-dc").stdin(file))
 }
 
 /// The modules that a kernel has.
@@ -133,8 +133,8 @@ impl Catalogue {
         Ok(catalogue)
     }
 
-    /// Puts the module at `path` in place of the kernel's own of that name.
-    pub fn replace(&mut self, path: &Path, release: &str) -> Result<(), Error> {
+    /// Puts the module at `path` in place of the kernel's own of that name, and gives the name.
+    pub fn replace(&mut self, path: &Path, release: &str) -> Result<String, Error> {
         let Module { name, bytes } = Module::read(path)?;
         let built_for = info(&bytes, "vermagic").and_then(|magic| magic.split(' ').next()).unwrap_or_default();
         if built_for != release {
@@ -145,8 +145,8 @@ impl Catalogue {
             return Err(Error::ModuleBuiltIn(name));
         }
         self.files.insert(name.clone(), path.to_owned());
-        self.added.push(name);
-        Ok(())
+        self.added.push(name.clone());
+        Ok(name)
     }
 
     pub fn built_in_list(&self) -> String {

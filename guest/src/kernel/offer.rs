@@ -2,34 +2,38 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Error, apt};
+use crate::Error;
+use crate::apt::{self, Apt, numbers};
 
 /// The packages that depend on the distribution's own kernel.
 const META_PACKAGES: [&str; 2] = ["linux-image-amd64", "linux-image-generic"];
 
-/// What a kernel may be split into. Ubuntu keeps rxe in `linux-modules-extra`.
-const PARTS: [&str; 4] = ["linux-image-", "linux-binary-", "linux-modules-", "linux-modules-extra-"];
+/// What a kernel may be split into. Ubuntu keeps rxe in `linux-modules-extra`, and Debian the list of built-in modules
+/// in `linux-base`.
+const PARTS: [&str; 5] = ["linux-image-", "linux-base-", "linux-binary-", "linux-modules-", "linux-modules-extra-"];
 
 /// The names of the `linux-*` packages that apt knows.
 pub struct Offer(BTreeSet<String>);
 
 impl Offer {
-    pub fn query() -> Result<Self, Error> {
-        Ok(Self(apt::query(&["pkgnames", "linux-"])?.lines().map(str::to_owned).collect()))
+    pub fn query(apt: &Apt) -> Result<Self, Error> {
+        Ok(Self(apt.query(&["pkgnames", "linux-"])?.lines().map(str::to_owned).collect()))
     }
 
     /// The release (as `uname -r` prints it) that the distribution installs by default.
-    pub fn default_release(&self) -> Result<String, Error> {
-        let not_offered = || self.not_offered("of its own");
-        let meta = META_PACKAGES.into_iter().find(|name| self.0.contains(*name)).ok_or_else(not_offered)?;
-        let dependencies = apt::query(&["depends", meta])?;
-        let release = dependencies.lines().find_map(|line| plain_release(line.trim().strip_prefix("Depends: ")?));
-        release.map(str::to_owned).ok_or_else(not_offered)
+    pub fn default_release(&self, apt: &Apt) -> Result<Option<String>, Error> {
+        let Some(meta) = META_PACKAGES.into_iter().find(|name| self.0.contains(*name)) else { return Ok(None) };
+        let dependencies = apt.query(&["depends", meta])?;
+        Ok(dependencies
+            .lines()
+            .find_map(|line| plain_release(line.trim().strip_prefix("Depends: ")?))
+            .map(str::to_owned))
     }
 
-    pub fn newest_release(&self, series: &str) -> Result<String, Error> {
-        let releases = self.releases().filter(|release| series_of(release) == series);
-        releases.max_by_key(|release| numbers(release)).map(str::to_owned).ok_or_else(|| self.not_offered(series))
+    /// The newest release of a series, or of all.
+    pub fn newest_release(&self, series: Option<&str>) -> Option<String> {
+        let releases = self.releases().filter(|release| series.is_none_or(|series| series_of(release) == series));
+        releases.max_by_key(|release| (numbers(upstream(release)), numbers(release))).map(str::to_owned)
     }
 
     pub fn packages(&self, release: &str) -> Vec<String> {
@@ -39,14 +43,11 @@ impl Offer {
     fn releases(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|name| plain_release(name))
     }
+}
 
-    fn not_offered(&self, wanted: &str) -> Error {
-        let mut series: Vec<_> = self.releases().map(series_of).collect();
-        series.sort_by_key(|series| numbers(series));
-        series.dedup();
-        let offered = if series.is_empty() { "none".to_owned() } else { series.join(", ") };
-        Error::KernelNotOffered { wanted: wanted.to_owned(), offered }
-    }
+pub fn not_offered(wanted: &str, offers: &[&Offer]) -> Error {
+    let offered = apt::listed(offers.iter().flat_map(|offer| offer.releases()).map(series_of));
+    Error::KernelNotOffered { wanted: wanted.to_owned(), offered }
 }
 
 /// The release in the name of a general-purpose kernel package: not a cloud, real-time, debug or meta package.
@@ -57,12 +58,13 @@ fn plain_release(package: &str) -> Option<&str> {
     (is_plain && numbers(version).len() >= 3).then_some(release)
 }
 
-fn series_of(release: &str) -> String {
-    release.split('.').take(2).collect::<Vec<_>>().join(".")
+/// A release without Debian's `+deb13`.
+fn upstream(release: &str) -> &str {
+    release.split('+').next().unwrap_or_default()
 }
 
-fn numbers(version: &str) -> Vec<u64> {
-    version.split(|character: char| !character.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
+fn series_of(release: &str) -> String {
+    upstream(release).split('.').take(2).collect::<Vec<_>>().join(".")
 }
 
 #[cfg(test)]
@@ -80,9 +82,21 @@ mod tests {
              linux-image-6.1.0-60-rt-amd64 linux-image-6.1.0-60-amd64-dbg linux-image-6.12-amd64
              linux-image-6.12.95+deb12-amd64 linux-image-6.12.122+deb12-amd64",
         );
-        assert_eq!(debian.newest_release("6.1").unwrap(), "6.1.0-59-amd64");
-        assert_eq!(debian.newest_release("6.12").unwrap(), "6.12.122+deb12-amd64");
-        assert!(debian.newest_release("5.4").unwrap_err().to_string().contains("no Linux 5.4 (it offers: 6.1, 6.12)"));
+        assert_eq!(debian.newest_release(Some("6.1")).unwrap(), "6.1.0-59-amd64");
+        assert_eq!(debian.newest_release(Some("6.12")).unwrap(), "6.12.122+deb12-amd64");
+        assert_eq!(debian.newest_release(Some("5.4")), None);
+        assert!(not_offered("5.4", &[&debian]).to_string().contains("Linux 5.4 (they have: 6.1, 6.12)"));
+    }
+
+    #[test]
+    fn the_latest_is_the_highest_upstream_version_in_all_its_parts() {
+        let debian = offer(
+            "linux-image-6.19.14+deb13-amd64 linux-image-7.2.13+deb14-amd64 linux-image-7.3-amd64
+             linux-image-7.3+deb14-amd64 linux-image-7.3.8+deb13-amd64 linux-base-7.3.8+deb13-amd64
+             linux-binary-7.3.8+deb13-amd64 linux-modules-7.3.8+deb13-amd64",
+        );
+        assert_eq!(debian.newest_release(None).unwrap(), "7.3.8+deb13-amd64");
+        assert_eq!(debian.packages("7.3.8+deb13-amd64").len(), 4);
     }
 
     #[test]
@@ -92,7 +106,7 @@ mod tests {
              linux-image-6.8.0-1014-azure linux-modules-6.8.0-45-generic linux-modules-extra-6.8.0-45-generic",
         );
         assert_eq!(
-            ubuntu.packages(&ubuntu.newest_release("6.8").unwrap()),
+            ubuntu.packages(&ubuntu.newest_release(Some("6.8")).unwrap()),
             ["linux-image-6.8.0-45-generic", "linux-modules-6.8.0-45-generic", "linux-modules-extra-6.8.0-45-generic"]
         );
     }

@@ -5,12 +5,16 @@ use std::path::{Path, PathBuf};
 
 use super::modules::{BUILT_IN, Catalogue, Placement};
 use crate::error::{Doing, Error};
+use crate::inventory::fingerprint;
 use crate::tool;
 
 pub const IMAGE: &str = "image";
 pub const RELEASE: &str = "release";
+/// Of the image as it was given, which is not the one that is kept.
+pub const FINGERPRINT: &str = "fingerprint";
+pub const PACKAGE: &str = "package";
 
-pub fn stage(tree: &Path, into: &Path, placement: Placement) -> Result<(), Error> {
+pub fn stage(tree: &Path, package: Option<&str>, into: &Path, placement: Placement) -> Result<(), Error> {
     let (image_path, config_path) = find_image(tree)?;
     let image = fs::read(&image_path).doing_to("read", &image_path)?;
     let image = BzImage(&image);
@@ -21,6 +25,8 @@ pub fn stage(tree: &Path, into: &Path, placement: Placement) -> Result<(), Error
     fs::create_dir_all(into).doing_to("create", into)?;
     let write = |name: &str, bytes: &[u8]| fs::write(into.join(name), bytes).doing_to("write to", into);
     write(RELEASE, release.as_bytes())?;
+    write(FINGERPRINT, fingerprint(image.0).as_bytes())?;
+    package.map_or(Ok(()), |package| write(PACKAGE, package.as_bytes()))?;
     write(BUILT_IN, catalogue.built_in_list().as_bytes())?;
     for module in modules {
         write(&format!("{}.ko", module.name), &module.bytes)?;
@@ -43,12 +49,20 @@ fn find_image(tree: &Path) -> Result<(PathBuf, PathBuf), Error> {
     if built.exists() {
         return Ok((built, tree.join(".config")));
     }
-    let boot = tree.join("boot");
-    let names = fs::read_dir(&boot).into_iter().flatten().flatten().map(|entry| entry.file_name());
-    let releases: Vec<_> = names.filter_map(|name| Some(name.to_str()?.strip_prefix("vmlinuz-")?.to_owned())).collect();
-    match releases.as_slice() {
+    let entries = |folder| fs::read_dir(tree.join(folder)).into_iter().flatten().flatten();
+    let in_boot = entries("boot").filter_map(|entry| {
+        let config = format!("config-{}", entry.file_name().to_str()?.strip_prefix("vmlinuz-")?);
+        Some((entry.path(), entry.path().with_file_name(config)))
+    });
+    let mut images: Vec<_> = in_boot.collect();
+    // Newer packages keep the image with its modules, and leave /boot to the installation.
+    if images.is_empty() {
+        let with_modules = entries("usr/lib/modules").map(|it| (it.path().join("vmlinuz"), it.path().join("config")));
+        images.extend(with_modules.filter(|(image, _)| image.exists()));
+    }
+    match images.as_slice() {
         [] => Err(Error::NoKernelImage(tree.to_owned())),
-        [release] => Ok((boot.join(format!("vmlinuz-{release}")), boot.join(format!("config-{release}")))),
+        [only] => Ok(only.clone()),
         _ => Err(Error::SeveralKernelImages(tree.to_owned())),
     }
 }
@@ -93,9 +107,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_image_is_found_beside_its_modules() {
+        let tree = tempfile::tempdir().unwrap();
+        let modules = tree.path().join("usr/lib/modules/7.3.8+deb13-amd64");
+        fs::create_dir_all(&modules).and_then(|()| fs::write(modules.join("vmlinuz"), "")).unwrap();
+        assert_eq!(find_image(tree.path()).unwrap(), (modules.join("vmlinuz"), modules.join("config")));
+    }
+
+    #[test]
     fn a_tree_without_a_real_image_is_refused() {
         let tree = tempfile::tempdir().unwrap();
-        let refusal = || stage(tree.path(), &tree.path().join("staged"), Placement::Alone).unwrap_err();
+        let refusal = || stage(tree.path(), None, &tree.path().join("staged"), Placement::Alone).unwrap_err();
         assert!(matches!(refusal(), Error::NoKernelImage(_)));
 
         fs::create_dir(tree.path().join("boot")).unwrap();

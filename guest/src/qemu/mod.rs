@@ -1,5 +1,7 @@
 //! QEMU's command line.
 
+mod program;
+
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
@@ -14,6 +16,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::{prctl, signal::Signal};
 use nix::unistd::{getpid, getppid};
 
+pub use self::program::Qemu;
 use crate::rack::Nic;
 use crate::{Config, tsc};
 
@@ -82,17 +85,17 @@ pub fn share_tag(index: usize) -> String {
     format!("share{index}")
 }
 
-pub fn command(program: &Path, config: &Config, accelerator: Accelerator, attached: &Attachments) -> Command {
-    let mut qemu = Command::new(program);
-    qemu.args(["-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot", "-machine", "pc"]);
+pub fn command(program: &Qemu, config: &Config, accelerator: Accelerator, attached: &Attachments) -> Command {
+    let mut qemu = program.bare_machine();
     qemu.args(accelerator.arguments());
     qemu.args(["-smp", &config.cpus.to_string(), "-m", &config.memory_mib.to_string()]);
 
     let (kernel, initramfs, console) =
         (attached.kernel.as_raw_fd(), attached.initramfs.as_raw_fd(), attached.console.as_raw_fd());
     qemu.args(["-kernel", &format!("/proc/self/fd/{kernel}"), "-initrd", &format!("/proc/self/fd/{initramfs}")]);
-    let clock = (accelerator == Accelerator::Emulation).then(|| format!(" tsc_early_khz={}", tsc::khz()));
-    qemu.args(["-append", &(KERNEL_ARGUMENTS.join(" ") + &clock.unwrap_or_default())]);
+    // A kernel patches its own code as it boots, and a second emulated CPU may go on running the old. `init.sh` starts it.
+    let emulated = (accelerator == Accelerator::Emulation).then(|| format!(" tsc_early_khz={} maxcpus=1", tsc::khz()));
+    qemu.args(["-append", &(KERNEL_ARGUMENTS.join(" ") + &emulated.unwrap_or_default())]);
     qemu.args(["-chardev", &format!("socket,id=console,fd={console}"), "-serial", "chardev:console"]);
 
     let ports = attached.ports.map(AsRawFd::as_raw_fd);
