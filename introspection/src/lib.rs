@@ -19,6 +19,7 @@ mod versions;
 pub use address::{Address, IpFamily};
 pub use feature::{Feature, Features};
 pub use flags::DeviceFlags;
+pub use host::Watch;
 pub use nics::{DeviceIds, Nic};
 pub use problem::{Problem, ProblemKind};
 pub use profile::{CaseProfile, Gate, Profile, ProfileError};

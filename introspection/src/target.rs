@@ -1,11 +1,12 @@
 //! The device, port and address under test.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use verbs::{Context, Errno, GidType, LinkLayer, Mtu};
 
-use crate::{Address, DeviceIds, Features, IpFamily, Versions};
+use crate::{Address, DeviceIds, Feature, Features, IpFamily, Versions};
 
 /// Everything that a worker needs to know to reach the NIC.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +33,8 @@ pub struct Target {
     pub pkey_index: u16,
     /// What was detected. Gates also ask the profile: see [`Profile::gate`](crate::Profile::gate).
     pub features: Features,
+    /// The features that the host keeps from being tested, whatever the device has, each with the reason.
+    pub out_of_reach: BTreeMap<Feature, String>,
     /// How many bytes a process of this user may register; `None` if there is no limit.
     pub memlock: Option<u64>,
     /// The software under test.

@@ -41,9 +41,19 @@ pub(crate) fn is_in_series(version: &str, series: &str) -> bool {
     version.strip_prefix(series).is_some_and(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()))
 }
 
+fn leading(version: &str) -> &str {
+    version.split(|letter: char| !letter.is_ascii_digit() && letter != '.').next().unwrap_or_default()
+}
+
+/// The numbers by which versions are ordered: 6, 1, 0 and the distribution's 40 in `6.1.0-40-amd64`.
+pub(crate) fn numbers(version: &str) -> Vec<u64> {
+    let build = version[leading(version).len()..].strip_prefix('-').map(leading).unwrap_or_default();
+    leading(version).split('.').chain(build.split('.').take(1)).map_while(|digits| digits.parse().ok()).collect()
+}
+
 /// The first `numbers` numbers of `version`: two of `6.1.0-40-amd64` give `6.1`.
 pub(crate) fn series(version: &str, numbers: usize) -> String {
-    let leading = version.split(|letter: char| !letter.is_ascii_digit() && letter != '.').next().unwrap_or_default();
+    let leading = leading(version);
     if leading.is_empty() { version.into() } else { leading.split('.').take(numbers).collect::<Vec<_>>().join(".") }
 }
 

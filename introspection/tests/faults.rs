@@ -31,6 +31,27 @@ fn a_fault_has_its_versions_its_symptoms_and_a_command() {
 }
 
 #[test]
+fn the_page_opens_with_what_is_still_wrong_and_tells_hidden_from_fixed() {
+    let entry = |id: &str, more: &str| {
+        format!("[[deviation]]\nid = '{id}'\ntitle = '{id}'\nwhy = '-'\ncases = ['a']\nkernel_error = 'f'\n{more}\n")
+    };
+    let entries =
+        [("gone", "kernels = ['..6.1']"), ("front", "kernels = ['6.12..']"), ("behind", "hidden_by = 'front'")];
+    let heading = "format = 1\nname = 'a'\nmeasured_kernels = ['7.3', '6.1', '6.12']\n".to_owned();
+    let text = entries.iter().fold(heading, |text, (id, more)| text + &entry(id, more));
+    let page = Profile::parse("a.toml", &text).unwrap().faults_page();
+    let in_order = [
+        "## Still wrong on Linux 7.3",
+        "[front](#fault-2) | 6.12, 7.3 |",
+        "[behind](#fault-3) | 6.1; hidden on 6.12, 7.3 |",
+        "## Fixed",
+        "[gone](#fault-1) | 6.1 | not stated | Linux 6.12 |",
+    ];
+    let places = in_order.map(|part| page.find(part).unwrap_or_else(|| panic!("{part}\nis not in\n{page}")));
+    assert!(places.is_sorted(), "{page}");
+}
+
+#[test]
 fn text_from_the_profile_stays_text() {
     let hostile = SAMPLE
         .replace("Access outside a window succeeds", r"<b>[x](y)|\n# _z_ LOC_PROT_ERR")

@@ -70,10 +70,11 @@ fn versions_decide_what_is_tolerated_and_what_is_demanded() {
         ("rdma::bad_lkey", on("6.12.3", "44.0"), (1, 1)),
         ("rdma::bad_lkey", on("6.1.0", "44.0"), (0, 0)),
         ("rdma::bad_lkey", on("6.1.0", "56.0"), (0, 0)),
-        ("rdma::bad_lkey", on("6.14.0", "44.0"), (1, 0)),
-        ("rdma::bad_lkey", on("6.12.3", "56.0"), (1, 0)),
+        ("rdma::bad_lkey", on("6.8.0", "44.0"), (0, 0)),
+        ("rdma::bad_lkey", on("6.14.0", "44.0"), (1, 1)),
+        ("rdma::bad_lkey", on("6.12.3", "56.0"), (1, 1)),
         ("mw::access_outside::read", on("6.1.0", "44.0"), (1, 1)),
-        ("mw::access_outside::read", on("5.15.0", "44.0"), (1, 0)),
+        ("mw::access_outside::read", on("5.15.0", "44.0"), (1, 1)),
     ];
     for (name, versions, counts) in table {
         let case = profile.for_case(name, &versions);
@@ -82,6 +83,34 @@ fn versions_decide_what_is_tolerated_and_what_is_demanded() {
     let ids = DeviceIds { vendor: 0x1234, part: 1 };
     assert_eq!(profile.caveats(ids, &on("6.12.3", "44.0")), [""; 0]);
     assert_eq!(profile.caveats(DeviceIds::default(), &on("6.14.0", "56.0")).len(), 3);
+    assert!(profile.caveats(ids, &on("6.14.0", "44.0"))[0].ends_with("Linux 6.14.0, which is judged as 6.12"));
+}
+
+#[test]
+fn a_fault_that_was_fixed_is_not_excused_on_a_newer_version() {
+    let rxe = Profile::open("rxe").unwrap();
+    let is_excused = |case, kernel, library| rxe.for_case(case, &on(kernel, library)).deviations().next().is_some();
+    let (of_kernel, of_library) =
+        ("qp::flush::chains_posted_in_err_are_flushed_for_ever", "cq_ex::passes::pass_can_run_dry");
+    assert_eq!(
+        ["5.15.0", "6.8.0-45", "6.12.1", "9.9.0"].map(|it| is_excused(of_kernel, it, "44.0")),
+        [true, true, false, false]
+    );
+    assert_eq!(["50.0", "56.1", "99.0"].map(|it| is_excused(of_library, "6.1.0", it)), [true, false, false]);
+    let in_a_point_release =
+        ["6.1.0-50-amd64", "6.1.0-59-amd64", "6.12.107+deb13", "6.12.117+deb13", "7.2.13", "9.9.0"];
+    let pinned_as_success = in_a_point_release.map(|kernel| {
+        let case = rxe.for_case("pd::windows::unbind_from_another_pd_fails", &on(kernel, "44.0"));
+        case.explain_check("BIND_MW status", "refused or MW_BIND_ERR", "SUCCESS").is_some()
+    });
+    assert_eq!(pinned_as_success, [true, false, true, false, true, false]);
+}
+
+#[test]
+fn a_range_that_covers_nothing_is_refused_with_its_line() {
+    let entry = "format = 1\nname = 'a'\n[[skip]]\ncases = ['a']\nwhy = '-'\nkernels = ['6.12..6.1']";
+    let refusal = Profile::parse("a.toml", entry).unwrap_err().to_string();
+    assert!(refusal.contains("line 6") && refusal.contains("runs backwards"), "{refusal}");
 }
 
 #[test]

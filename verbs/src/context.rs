@@ -109,6 +109,11 @@ pub struct Context {
 handle!(Context);
 
 impl Context {
+    /// The address of some code of the device's provider, by which its library can be found.
+    pub fn provider_address(&self) -> Option<usize> {
+        self.owned.field(|context| context.ops.poll_cq).map(|poll_cq| poll_cq as usize)
+    }
+
     /// Whether `context->device` is this entry of the list.
     pub fn is_on(&self, device: &Device) -> bool {
         self.owned.field(|context| context.device) == device.raw()

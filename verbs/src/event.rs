@@ -1,6 +1,6 @@
 //! Asynchronous events.
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
@@ -56,6 +56,13 @@ impl EventSource for Srq {
 impl AsyncEvent {
     pub fn event_type(&self) -> EventType {
         EventType::from_raw(self.0.event_type)
+    }
+
+    /// Whether it says that the link of this port has gone down.
+    pub fn is_loss_of_link(&self, port: u8) -> bool {
+        // SAFETY: the element is a union, in which an event about a port has an `int`.
+        let port_num = || unsafe { (&raw const self.0.element).cast::<c_int>().read() };
+        self.event_type() == EventType::PortErr && port_num() == c_int::from(port)
     }
 }
 

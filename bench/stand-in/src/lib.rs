@@ -60,6 +60,7 @@ pub fn with_device<T>(fault: Fault, body: impl FnOnce(&Route) -> T) -> T {
         },
         other_addresses: Vec::new(),
         pkey_index: 0,
+        out_of_reach: Default::default(),
         features: Default::default(),
         memlock: None,
         versions: Default::default(),

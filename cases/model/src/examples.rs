@@ -56,9 +56,18 @@ impl Situation {
     fn scene(self) -> Vec<Step> {
         use Situation::*;
         let transport = if self == WrongQkey { Transport::Ud } else { Transport::Rc };
-        let api = if matches!(self, UnequalPiecesByWr | InlineListByWr) { Api::Extended } else { Api::Classic };
-        let remote =
-            if matches!(self, MisalignedAtomic | ReconnectionAfterTornRead) { Rights::REMOTE } else { READ_WRITE };
+        // ibv_post_send may refuse a misaligned atomic before the responder has seen it.
+        let api = if matches!(self, UnequalPiecesByWr | InlineListByWr | ReconnectionAfterMisalignedAtomic) {
+            Api::Extended
+        } else {
+            Api::Classic
+        };
+        let remote = if matches!(self, MisalignedAtomic | ReconnectionAfterTornRead | ReconnectionAfterMisalignedAtomic)
+        {
+            Rights::REMOTE
+        } else {
+            READ_WRITE
+        };
         let window = match self {
             BadWindowKey | OutsideWindow | BadBind => Some(WindowType::One),
             UnboundWindowInvalidated | RemoteInvalidation | SecondBindOfType2 => Some(WindowType::Two),
@@ -136,6 +145,9 @@ impl Situation {
                 let long = |into| request(Op::Read { from: Target { key: region, at: REGION.at } }, &[into]);
                 let [fits, torn] = [4200, 4199].map(|room| long(piece(REGION.end() - room, 4200)));
                 (vec![fits], [vec![torn, connect(Rights::REMOTE), add(4000)], exchange()].concat())
+            }
+            ReconnectionAfterMisalignedAtomic => {
+                (vec![add(4000)], [vec![add(4004), connect(Rights::REMOTE)], exchange()].concat())
             }
             SrqResized => (exchange(), vec![receive(inbox), Step::ResizeSrq { srq: SRQ, size: 32 }, send(&[good])]),
             Reconnection => (exchange(), [vec![receive(piece(6000, 100)), connect(READ_WRITE)], exchange()].concat()),

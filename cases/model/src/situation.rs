@@ -32,6 +32,7 @@ pub enum Situation {
     SrqResized,
     Reconnection,
     ReconnectionAfterTornRead,
+    ReconnectionAfterMisalignedAtomic,
 }
 
 impl Situation {

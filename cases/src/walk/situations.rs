@@ -136,4 +136,8 @@ examples! {
     /// A QP on which a READ failed between two packets works again after a reset.
     #[conformance(required)]
     qp_is_reused_after_torn_read: ReconnectionAfterTornRead,
+
+    /// A QP that has refused an atomic at a misaligned address works again after a reset.
+    #[conformance(required)]
+    qp_is_reused_after_misaligned_atomic: ReconnectionAfterMisalignedAtomic,
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::host::{Device, Host, NodeAccess, ThisHost};
 use crate::select::port::{CM_NODE, Site};
 use crate::select::{check_memlock, device, port, raise_memlock};
-use crate::{DeviceFlags, Gate, Problem, ProblemKind as Kind, Profile, Target, Versions};
+use crate::{DeviceFlags, Feature, Gate, Problem, ProblemKind as Kind, Profile, Target, Versions};
 
 /// The version of the JSON form of a [`Diagnosis`].
 pub const FORMAT: u32 = 1;
@@ -183,6 +183,11 @@ fn what_goes_untested(host: &dyn Host, target: &Target) -> Vec<Problem> {
         let cause = format!("{CM_NODE} {state}, so the connection manager's cases are skipped");
         problems.push(Kind::NoConnectionManager.problem(cause, cure).with_command(command));
     }
+    problems.extend(target.out_of_reach.get(&Feature::RdmaCm).map(|why| {
+        let cure =
+            "run in the host's network namespace (`hostNetwork: true` for a pod), or move the interface into this one";
+        Kind::NoConnectionManager.problem(format!("{why}, so the connection manager's cases are skipped"), cure)
+    }));
     if host.try_open("/dev/kmsg", NodeAccess::Read).is_err() {
         let cause = "this user cannot read the kernel log, so a driver's WARNING or oops would go unseen";
         let problem = Kind::KernelLogUnreadable.problem(cause, "run as root, or open the log to all users");
@@ -192,7 +197,7 @@ fn what_goes_untested(host: &dyn Host, target: &Target) -> Vec<Problem> {
 }
 
 fn lost_features(profile: &Profile, target: &Target) -> Vec<Problem> {
-    let problems = profile.lost_features(&target.features).into_iter().filter_map(|feature| {
+    let problems = profile.lost_on(target).into_iter().filter_map(|feature| {
         let Gate::Lost(cause) = profile.gate(feature, &target.features) else { return None };
         let cure =
             format!("its cases will fail; if that is intended, set `{feature} = false` in a profile of your own");

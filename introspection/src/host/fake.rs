@@ -140,6 +140,10 @@ impl Host for FakeHost {
         if self.dead_gids.contains(&route.address.gid_index) { Err("RETRY_EXC_ERR".into()) } else { Ok(()) }
     }
 
+    fn bind_cm(&self, _: std::net::IpAddr) -> verbs::Result<()> {
+        Ok(())
+    }
+
     fn features(&self, _: &str) -> verbs::Result<Features> {
         Ok([Feature::Ud, Feature::Srq, Feature::ExtendedCq].into())
     }

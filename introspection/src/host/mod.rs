@@ -8,12 +8,15 @@ mod files;
 mod loopback;
 mod probe;
 mod this;
+mod watch;
 
 use std::io;
+use std::net::IpAddr;
 
 pub(crate) use files::{Files, Packager};
 pub(crate) use this::ThisHost;
 use verbs::{GidEntry, LinkLayer, Mtu, PortState, Transport};
+pub use watch::Watch;
 
 use crate::{Address, DeviceIds, Features};
 
@@ -69,6 +72,8 @@ pub(crate) trait Host {
     fn describe(&self, device: &str) -> verbs::Result<Device>;
     /// Sends one message between two RC QPs, or says what went wrong.
     fn loopback(&self, device: &str, route: Route) -> Result<(), String>;
+    /// Binds an identifier of the connection manager to `ip`, and lets it go.
+    fn bind_cm(&self, ip: IpAddr) -> verbs::Result<()>;
     /// The device's own features, without those that depend on the host.
     fn features(&self, device: &str) -> verbs::Result<Features>;
 }

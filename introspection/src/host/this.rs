@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io;
+use std::net::{IpAddr, SocketAddr};
 
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
-use verbs::{Context, Errno, GidEntry, LinkLayer, PortFlags, Transport};
+use verbs::{CmChannel, Context, Errno, GidEntry, LinkLayer, PortFlags, PortSpace, Transport};
 
 use super::{Device, Files, Host, Memlock, NodeAccess, Port, Route, loopback, probe};
 use crate::{DeviceIds, Features};
@@ -75,6 +76,12 @@ impl Host for ThisHost {
     fn loopback(&self, device: &str, route: Route) -> Result<(), String> {
         let context = self.device(device).and_then(verbs::Device::open).map_err(|error| error.to_string())?;
         loopback::send(&context, route).map_err(|error| error.to_string())
+    }
+
+    fn bind_cm(&self, ip: IpAddr) -> verbs::Result<()> {
+        // A failure to make the identifier says nothing of the address.
+        let id = CmChannel::new().and_then(|channel| channel.create_id(PortSpace::Tcp));
+        id.map_or(Ok(()), |id| id.bind(SocketAddr::new(ip, 0)))
     }
 
     fn features(&self, device: &str) -> verbs::Result<Features> {

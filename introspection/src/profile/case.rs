@@ -1,71 +1,52 @@
 //! What a profile says about one case, on the versions under test.
 
 use super::entries::Entry;
-use super::{Behaviour, Deviation, Exclusion, Layer};
+use super::{Behaviour, Deviation, Exclusion, Layer, ProfileFile, span};
 use crate::Versions;
-use crate::versions::is_in_series;
 
-/// How far an entry holds on the versions under test.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
-    /// It is limited to other versions, and these were measured without it.
-    Excluded,
-    /// It is limited to some versions, and these were never measured.
-    Possible,
-    /// It held on every version measured, but these were not among them.
-    Likely,
-    /// It was seen on these versions, or the profile claims no measurements and the entry covers them.
-    Certain,
-}
-
-impl Standing {
-    fn on(version: &str, limited_to: &[String], measured: &[String]) -> Self {
-        let is_among = |series: &[String]| series.iter().any(|series| is_in_series(version, series));
-        let was_measured = measured.is_empty() || is_among(measured);
-        match (was_measured, limited_to.is_empty()) {
-            _ if is_among(limited_to) => Self::Certain,
-            (true, true) => Self::Certain,
-            (true, false) => Self::Excluded,
-            (false, true) => Self::Likely,
-            (false, false) => Self::Possible,
-        }
-    }
+/// Whether a fault that the versions under test have can be seen on them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Visibility<'a> {
+    Shows,
+    Behind(&'a Deviation),
+    OutOfReach,
 }
 
 /// The entries that apply to one case. Get it from [`Profile::for_case`](super::Profile::for_case).
 #[derive(Debug, Default)]
 pub struct CaseProfile<'a> {
-    deviations: Vec<(&'a Deviation, Standing)>,
-    behaviours: Vec<(&'a Behaviour, Standing)>,
-    skips: Vec<(&'a Exclusion, Standing)>,
-    unsafe_entries: Vec<(&'a Exclusion, Standing)>,
+    deviations: Vec<(&'a Deviation, Visibility<'a>)>,
+    behaviours: Vec<&'a Behaviour>,
+    skips: Vec<&'a Exclusion>,
+    unsafe_entries: Vec<&'a Exclusion>,
 }
 
 impl<'a> CaseProfile<'a> {
     pub(super) fn new(layers: &'a [Layer], case: &str, versions: &Versions) -> Self {
         let mut found = Self::default();
-        for layer in layers {
-            found.deviations.extend(applying(&layer.0.deviations, layer, case, versions));
-            found.behaviours.extend(applying(&layer.0.behaviours, layer, case, versions));
-            found.skips.extend(applying(&layer.0.skips, layer, case, versions));
-            found.unsafe_entries.extend(applying(&layer.0.unsafe_cases, layer, case, versions));
+        for Layer(file) in layers {
+            let deviations = applying(&file.deviations, file, case, versions);
+            found.deviations.extend(deviations.map(|deviation| (deviation, visibility(deviation, file, versions))));
+            found.behaviours.extend(applying(&file.behaviours, file, case, versions));
+            found.skips.extend(applying(&file.skips, file, case, versions));
+            found.unsafe_entries.extend(about(&file.unsafe_cases, case).filter(|it| may_hold_on(it, file, versions)));
         }
         found
     }
 
     /// Why the case does not run on this NIC, if it does not.
     pub fn skip_reason(&self) -> Option<String> {
-        self.skips.first().map(|(skip, _)| skip.reason())
+        self.skips.first().map(|skip| skip.reason())
     }
 
     /// Why the case may harm a machine with this NIC, if it may.
     pub fn unsafe_reason(&self) -> Option<String> {
-        self.unsafe_entries.first().map(|(entry, _)| entry.reason())
+        self.unsafe_entries.first().map(|entry| entry.reason())
     }
 
     /// Whether the case needs `--unsafe` in a disposable guest too.
     pub fn is_unsafe_even_in_guest(&self) -> bool {
-        self.unsafe_entries.iter().any(|(entry, _)| entry.even_in_guest)
+        self.unsafe_entries.iter().any(|entry| entry.even_in_guest)
     }
 
     /// The deviations that may show in this case.
@@ -75,8 +56,18 @@ impl<'a> CaseProfile<'a> {
 
     /// The deviations that should show in this case: if it passes, they were fixed.
     pub fn demanded_deviations(&self) -> impl Iterator<Item = &'a Deviation> {
-        let certain = self.deviations.iter().filter(|(_, standing)| *standing == Standing::Certain);
-        certain.map(|&(deviation, _)| deviation).filter(|deviation| !deviation.racy)
+        self.deviations
+            .iter()
+            .filter(|(it, visibility)| !it.racy && *visibility == Visibility::Shows)
+            .map(|&(deviation, _)| deviation)
+    }
+
+    /// The deviation behind which `deviation` lies hidden on these versions. If it shows, that one was fixed.
+    pub fn hider_of(&self, deviation: &Deviation) -> Option<&'a Deviation> {
+        self.deviations.iter().find_map(|(it, visibility)| match visibility {
+            Visibility::Behind(hider) if it.id == deviation.id => Some(*hider),
+            _ => None,
+        })
     }
 
     /// The deviation that has this failed check as a symptom.
@@ -91,21 +82,56 @@ impl<'a> CaseProfile<'a> {
 
     /// The result that this NIC gives at the open check `label`, if the profile says. Compare with `is.contains`.
     pub fn behaviour(&self, label: &str) -> Option<&'a Behaviour> {
-        let mut enforced = self.behaviours.iter().filter(|(_, standing)| *standing >= Standing::Likely);
-        enforced.find(|(behaviour, _)| behaviour.check.matches(label)).map(|&(behaviour, _)| behaviour)
+        self.behaviours.iter().copied().find(|behaviour| behaviour.check.matches(label))
     }
 }
 
 fn applying<'a, E: Entry>(
     entries: &'a [E],
-    Layer(file): &Layer,
+    file: &ProfileFile,
     case: &str,
     versions: &Versions,
-) -> impl Iterator<Item = (&'a E, Standing)> {
-    let about_case = entries.iter().filter(move |entry| entry.scope().cases.iter().any(|it| it.matches(case)));
-    about_case.filter_map(move |entry| {
-        let kernel = Standing::on(&versions.kernel, entry.scope().kernels, &file.measured_kernels);
-        let library = Standing::on(&versions.rdma_core, entry.scope().rdma_core, &file.measured_rdma_core);
-        Some((entry, kernel.min(library))).filter(|&(_, standing)| standing != Standing::Excluded)
+) -> impl Iterator<Item = &'a E> {
+    about(entries, case).filter(move |entry| holds_on(*entry, file, versions))
+}
+
+fn about<'a, E: Entry>(entries: &'a [E], case: &str) -> impl Iterator<Item = &'a E> {
+    entries.iter().filter(move |entry| entry.scope().cases.iter().any(|it| it.matches(case)))
+}
+
+/// Whether an entry covers these versions, or the measured ones by which they are judged.
+fn holds_on(entry: &impl Entry, file: &ProfileFile, versions: &Versions) -> bool {
+    limits(entry, file, versions).all(|(spans, version, stand_in)| {
+        span::any_covers(spans, version) || stand_in.is_some_and(|stand_in| span::any_covers_series(spans, stand_in))
     })
+}
+
+/// What may kill a machine is not tried on the chance that a version which was never measured is safe.
+fn may_hold_on(entry: &Exclusion, file: &ProfileFile, versions: &Versions) -> bool {
+    limits(entry, file, versions)
+        .all(|(spans, version, stand_in)| span::any_covers(spans, version) || stand_in.is_some())
+}
+
+/// For the kernel and for the library: the entry's spans, the version under test, and what stands in for that.
+fn limits<'a>(
+    entry: &'a impl Entry,
+    file: &'a ProfileFile,
+    versions: &'a Versions,
+) -> impl Iterator<Item = (&'a [String], &'a str, Option<&'a str>)> {
+    let kernel = (entry.scope().kernels, &versions.kernel, &file.measured_kernels);
+    let library = (entry.scope().rdma_core, &versions.rdma_core, &file.measured_rdma_core);
+    [kernel, library]
+        .into_iter()
+        .map(|(spans, version, measured)| (spans, &**version, span::stand_in(version, measured)))
+}
+
+pub(super) fn visibility<'a>(deviation: &Deviation, file: &'a ProfileFile, versions: &Versions) -> Visibility<'a> {
+    let is_hider =
+        |other: &&Deviation| Some(&other.id) == deviation.hidden_by.as_ref() && holds_on(*other, file, versions);
+    let out_of_reach = Exclusion { kernels: deviation.hidden_on.clone(), ..Exclusion::default() };
+    match file.deviations.iter().find(is_hider) {
+        Some(hider) => Visibility::Behind(hider),
+        None if !out_of_reach.kernels.is_empty() && holds_on(&out_of_reach, file, versions) => Visibility::OutOfReach,
+        None => Visibility::Shows,
+    }
 }

@@ -19,15 +19,21 @@ pub struct Deviation {
     /// The id of the entry whose fault this one pins further symptoms of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub same_fault_as: Option<String>,
+    /// The id of a fault that hides this one's symptoms, on the versions that have both.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hidden_by: Option<String>,
+    /// The kernel series, or ranges of them, that have the fault where no case can show it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hidden_on: Vec<String>,
     /// Recorded from a run, and not yet looked into.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub untriaged: bool,
     /// The cases that show it.
     pub cases: Vec<Pattern>,
-    /// The kernel series that have it; all, if empty.
+    /// The kernel series, or ranges of them, that have it; all, if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernels: Vec<String>,
-    /// The rdma-core releases that have it; all, if empty.
+    /// The rdma-core releases, or ranges of them, that have it; all, if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rdma_core: Vec<String>,
     /// The symptoms do not show every time, so a pass does not mean that it was fixed.
@@ -73,10 +79,10 @@ pub struct Behaviour {
     pub check: Pattern,
     /// The result.
     pub is: Values,
-    /// The kernel series that give it; all, if empty.
+    /// The kernel series, or ranges of them, that give it; all, if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernels: Vec<String>,
-    /// The rdma-core releases that give it; all, if empty.
+    /// The rdma-core releases, or ranges of them, that give it; all, if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rdma_core: Vec<String>,
     /// Taken from source code or from another suite, and never seen on the NIC.
@@ -95,10 +101,10 @@ pub struct Exclusion {
     pub cases: Vec<Pattern>,
     /// The reason, which the skipped case shows.
     pub why: String,
-    /// The kernel series that it holds for; all, if empty.
+    /// The kernel series, or ranges of them, that it holds for; all, if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernels: Vec<String>,
-    /// The rdma-core releases that it holds for; all, if empty.
+    /// The rdma-core releases, or ranges of them, that it holds for; all, if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rdma_core: Vec<String>,
     /// Taken from source code or from another suite, and never seen on the NIC.

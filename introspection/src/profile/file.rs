@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::error::{Place, ProfileError};
-use super::{Behaviour, Deviation, Exclusion, Pattern};
+use super::{Behaviour, Deviation, Exclusion, Pattern, span};
 use crate::{DeviceIds, Feature, spelling};
 
 /// The version of the file format that this release writes, and the newest that it reads.
@@ -149,6 +149,12 @@ impl<'a> Document<'a> {
             let cases = entry.get_ref().get("cases").and_then(|cases| cases.get_ref().as_array());
             if cases.is_some_and(|cases| cases.is_empty()) {
                 return Err(self.place(entry.span().start).mistake("this entry names no case; fill in `cases`"));
+            }
+            let lists = ["kernels", "rdma_core", "hidden_on"].map(|key| entry.get_ref().get(key)?.get_ref().as_array());
+            for limit in lists.into_iter().flatten().flatten() {
+                if let Some(problem) = limit.get_ref().as_str().and_then(span::mistake) {
+                    return Err(self.place(limit.span().start).mistake(problem));
+                }
             }
         }
         for (deviation, place) in file.deviations.iter().zip(self.entry_places("deviation")) {

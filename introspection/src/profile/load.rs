@@ -117,9 +117,10 @@ impl Profile {
         let mut ids = HashMap::new();
         for (deviation, place) in whole.deviations.iter().zip(deviation_places) {
             let firsts = || whole.deviations.iter().filter(|it| it.same_fault_as.is_none()).map(|it| it.id.as_str());
-            if let Some(id) = deviation.same_fault_as.as_deref().filter(|&id| !firsts().any(|first| first == id)) {
+            let mut named = [&deviation.same_fault_as, &deviation.hidden_by].into_iter().flatten();
+            if let Some(id) = named.find(|&id| *id == deviation.id || !firsts().any(|first| first == id)) {
                 let suggestion = spelling::suggestion(id, firsts());
-                return Err(place.mistake(format!("`{id}` is not the id of a fault in this profile{suggestion}")));
+                return Err(place.mistake(format!("`{id}` is not the id of another fault in this profile{suggestion}")));
             }
             if let Some(first) = ids.insert(&deviation.id, place.clone()) {
                 return Err(place.mistake(format!("the id `{}` is taken by {first}; choose another", deviation.id)));

@@ -5,9 +5,11 @@ mod entries;
 mod error;
 mod faults;
 mod file;
+mod history;
 mod load;
 mod pattern;
 pub mod record;
+mod span;
 
 use std::time::Duration;
 
@@ -18,7 +20,7 @@ pub use file::{End, FORMAT, ProfileFile};
 pub use pattern::{Pattern, Values};
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceIds, Feature, Features, Versions, spelling};
+use crate::{DeviceIds, Feature, Features, Target, Versions, spelling};
 
 /// A profile with all that it extends. The default one is nameless and says nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -93,6 +95,17 @@ impl Profile {
         }
     }
 
+    /// As [`gate`](Self::gate), where a feature that the host keeps out of reach is no loss of the device's.
+    pub fn gate_on(&self, feature: Feature, target: &Target) -> Gate {
+        target.out_of_reach.get(&feature).cloned().map_or_else(|| self.gate(feature, &target.features), Gate::Absent)
+    }
+
+    /// As [`lost_features`](Self::lost_features), less those that the host keeps out of reach.
+    pub fn lost_on(&self, target: &Target) -> Vec<Feature> {
+        let lost = self.lost_features(&target.features).into_iter();
+        lost.filter(|feature| !target.out_of_reach.contains_key(feature)).collect()
+    }
+
     /// The features that the profile expects and that are not among `detected`.
     pub fn lost_features(&self, detected: &Features) -> Vec<Feature> {
         Feature::all().filter(|feature| self.stated(*feature) == Some(true) && !detected.contains(feature)).collect()
@@ -109,15 +122,16 @@ impl Profile {
         let name = &self.name;
         let other_nic = own.ids.filter(|&written_for| written_for != ids);
         let other_nic = other_nic.map(|other| format!("profile {name} was written for another NIC ({other})"));
-        let measurements = [
-            ("Linux", &versions.kernel, &own.measured_kernels),
-            ("rdma-core", &versions.rdma_core, &own.measured_rdma_core),
-        ];
-        let unmeasured = measurements.into_iter().filter(|(_, version, measured)| {
-            !measured.is_empty() && !measured.iter().any(|series| crate::versions::is_in_series(version, series))
+        let measurements = self.layers.iter().flat_map(|Layer(file)| {
+            let name = file.name.as_deref().unwrap_or_default();
+            [
+                (name, "Linux", &versions.kernel, &file.measured_kernels),
+                (name, "rdma-core", &versions.rdma_core, &file.measured_rdma_core),
+            ]
         });
-        let unmeasured = unmeasured.map(|(what, _, measured)| {
-            format!("profile {name} was measured on {what} {} only, so no deviation is demanded", measured.join(", "))
+        let unmeasured = measurements.filter_map(|(name, what, version, measured)| {
+            let stand_in = span::stand_in(version, measured)?;
+            Some(format!("profile {name} was not measured on {what} {version}, which is judged as {stand_in}"))
         });
         other_nic.into_iter().chain(unmeasured).collect()
     }

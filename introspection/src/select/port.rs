@@ -1,6 +1,6 @@
 //! Whether a port can be tested, and by which address.
 
-use verbs::{LinkLayer, Mtu, PortState};
+use verbs::{Errno, LinkLayer, Mtu, PortState};
 
 use super::device;
 use crate::address::addresses;
@@ -52,12 +52,22 @@ pub(crate) fn prove(host: &dyn Host, device: &Device, port: &Port, flags: &Devic
         other_addresses: untried.collect(),
         pkey_index,
         features: host.features(&device.name).map_err(|error| device::failed(&device.name, error))?,
+        out_of_reach: Default::default(),
         memlock: host.memlock().soft,
         versions: Versions::current(&device.firmware),
         passed_over: failures,
     };
-    if target.ip().is_some() && host.try_open(CM_NODE, NodeAccess::ReadWrite).is_ok() {
-        target.features.insert(Feature::RdmaCm);
+    if let Some(ip) = target.ip().filter(|_| host.try_open(CM_NODE, NodeAccess::ReadWrite).is_ok()) {
+        // A container may share the host's RDMA devices and not their interfaces. Any other refusal is for a case to report.
+        if host.bind_cm(ip).is_err_and(|error| matches!(error.code, Errno::EADDRNOTAVAIL | Errno::ENODEV)) {
+            let why = format!(
+                "rdma_cm cannot use {ip}, as the interface of {} is not in this network namespace",
+                site.name()
+            );
+            target.out_of_reach.insert(Feature::RdmaCm, why);
+        } else {
+            target.features.insert(Feature::RdmaCm);
+        }
     }
     Ok(target)
 }

@@ -186,6 +186,7 @@ impl Model {
         self.qps.entry(journey.sender).and_modify(|qp| qp.past.has_torn_read |= is_torn);
         if situation == MisalignedAtomic {
             out.call = Call::MayBeRefused;
+            self.qps.entry(journey.responder).and_modify(|qp| qp.past.has_misaligned_atomic = true);
         }
         if let BadReceiveEntry | ReceiveTooSmall = situation {
             let statuses: &[Status] = if situation == ReceiveTooSmall { &[LocLenErr] } else { &[LocProtErr] };

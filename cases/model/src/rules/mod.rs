@@ -131,6 +131,8 @@ pub(crate) struct Past {
     pub was_connected: bool,
     /// A READ of several packets has failed on it.
     pub has_torn_read: bool,
+    /// It has been sent an atomic at a misaligned address.
+    pub has_misaligned_atomic: bool,
     /// Send requests since it was last reset.
     pub requests: usize,
 }

@@ -9,9 +9,13 @@ impl Model {
         need(one != other && find(&self.qps, one)?.transport == find(&self.qps, other)?.transport, "two like QPs")?;
         need(Rights::REMOTE.contains(rights) && psn < 1 << 24, "remote rights and a PSN of 24 bits")?;
         self.require_if(rights.contains(Rights::REMOTE_ATOMIC), Ability::Atomics)?;
-        if qps.iter().any(|qp| self.qps[qp].past.has_torn_read) {
-            out.situations.push(Situation::ReconnectionAfterTornRead);
-        } else if qps.iter().any(|qp| self.qps[qp].past.was_connected) {
+        let [near, far] = qps.map(|qp| self.qps[&qp].past);
+        let scars = [
+            (Situation::ReconnectionAfterTornRead, near.has_torn_read || far.has_torn_read),
+            (Situation::ReconnectionAfterMisalignedAtomic, near.has_misaligned_atomic || far.has_misaligned_atomic),
+        ];
+        out.situations.extend(scars.iter().filter(|(_, is_scarred)| *is_scarred).map(|(situation, _)| situation));
+        if scars.iter().all(|(_, is_scarred)| !is_scarred) && (near.was_connected || far.was_connected) {
             out.situations.push(Situation::Reconnection);
         }
         for name in qps {

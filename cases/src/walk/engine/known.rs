@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use harness::{check, setting};
 use model::Situation;
 
-use super::run::{Course, Stage};
+use super::run::{Course, Mismatch, Stage, Trace};
 use crate::walk::situations::case_of;
 
 /// Whether the profile pins this symptom: on the running case, or on the example of one of the step's situations.
@@ -30,9 +30,13 @@ pub fn situations_to_avoid(stage: &Stage) -> BTreeSet<Situation> {
             return true;
         }
         let example = situation.example();
-        entries.deviations().next().is_some()
-            && stage.can_predict(&example).is_ok()
-            && stage.run(&example).pinned.iter().any(|mismatch| mismatch.course == Course::Lost)
+        if entries.deviations().next().is_none() || stage.can_predict(&example).is_err() {
+            return false;
+        }
+        let Trace { pinned, novel } = stage.run(&example);
+        // A symptom that comes some steps after its situation is pinned on the example alone.
+        let is_late_symptom = |it: Mismatch| entries.explain_check(&it.label, &it.expected, &it.observed).is_some();
+        pinned.iter().any(|mismatch| mismatch.course == Course::Lost) || novel.is_some_and(is_late_symptom)
     };
     Situation::all().filter(is_avoided).collect()
 }
