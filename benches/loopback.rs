@@ -7,7 +7,7 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     let outcome = loopback::run(&Options::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {error}");
+        eprintln!("error: {}", report::text::printable_lines(&error.to_string()));
         Outcome::Untested
     });
     ExitCode::from(outcome as u8)

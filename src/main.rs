@@ -20,5 +20,8 @@ struct Verbcheck {
 
 fn main() -> ExitCode {
     harness::serve_if_asked();
-    Status::of(Verbcheck::parse().command.run().map_err(|error| format!("{error:#}"))).into()
+    let is_run = std::env::args_os().nth(1).is_some_and(|subcommand| subcommand == "run");
+    let verbcheck = Verbcheck::try_parse()
+        .unwrap_or_else(|error| if is_run { harness::refuse_flags(&error) } else { error.exit() });
+    Status::of(verbcheck.command.run().map_err(|error| format!("{error:#}"))).into()
 }

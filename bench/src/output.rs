@@ -1,25 +1,35 @@
 //! Where tables and reports go.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use nix::unistd::{AccessFlags, access};
+use report::folder::Folder;
+use report::text::printable_lines;
 
 use crate::Error;
 use crate::error::require;
 
-/// Refuses a `--report` folder that cannot be written, or in which another kind of report would be lost.
-pub fn prepare_folder(folder: Option<&Path>, kind: &str, would_displace: fn(&Path) -> bool) -> Result<(), Error> {
-    let Some(folder) = folder else { return Ok(()) };
-    let shown = folder.display();
-    require!(!would_displace(folder), "{shown} holds a report that is not a {kind}'s; give --report another folder");
-    let writable = fs::create_dir_all(folder).and_then(|()| Ok(access(folder, AccessFlags::W_OK)?));
-    writable.map_err(|cause| Error::Refused(format!("cannot write to {shown}: {cause}; give --report another folder")))
+/// Takes the `--report` folder, unless it cannot be written, is in use, or holds another kind of report.
+pub fn claim_folder(
+    folder: Option<&Path>,
+    kind: &str,
+    would_displace: fn(&Path) -> bool,
+) -> Result<Option<Folder>, Error> {
+    let Some(path) = folder else { return Ok(None) };
+    let shown = path.display();
+    require!(!would_displace(path), "{shown} holds a report that is not a {kind}'s; give --report another folder");
+    let claimed = Folder::claim(path).and_then(|folder| folder.set_earlier_report_aside().map(|()| Some(folder)));
+    claimed.map_err(|error| match error {
+        report::Error::Write { cause, .. } => {
+            Error::Refused(format!("cannot write to {shown}: {cause}; give --report another folder"))
+        }
+        other => Error::refused(other),
+    })
 }
 
 /// Prints text for people, where it does not disturb JSON. The run goes on if nobody reads it.
 pub fn show(is_json: bool, text: &str) {
+    let text = printable_lines(text);
     if is_json { write!(io::stderr(), "{text}") } else { write!(io::stdout(), "{text}") }.ok();
 }
 

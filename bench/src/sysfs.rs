@@ -45,6 +45,11 @@ impl Port {
         Self { root: Self::SYSFS.into(), device: target.device.clone(), number: target.port }
     }
 
+    /// Whether its device has been removed.
+    pub fn is_gone(&self) -> bool {
+        !self.folder().exists()
+    }
+
     pub fn is_active(&self) -> bool {
         text(self.folder().join("state")).is_some_and(|state| state.ends_with(": ACTIVE"))
     }

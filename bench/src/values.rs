@@ -11,7 +11,7 @@ const LARGEST_SIZE: u32 = 1 << 31;
 const LONGEST_SECONDS: f64 = 86_400.0;
 
 /// One size, or the steps of a sweep.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Sizes(pub Vec<u32>);
 
 pub fn word<T>() -> impl TypedValueParser<Value = T>

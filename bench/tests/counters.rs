@@ -29,6 +29,18 @@ fn sample(before: &[(&str, &str)], after: &[(&str, &str)]) -> Sample {
     monitor.sample().remove(0)
 }
 
+#[test]
+fn a_device_that_is_gone_has_no_rate_though_its_interface_stays() {
+    let tree = Tree(TempDir::new().unwrap());
+    tree.set(&[("link_layer", "Ethernet"), ("gid_attrs/ndevs/0", "eth0"), ("net/eth0/statistics/tx_bytes", "7")]);
+    let mut monitor = Monitor::start(Port::all(tree.0.path()));
+    assert_eq!(monitor.sample()[0].sent.gbit_per_s, Rate::Known(0.0));
+    fs::remove_dir_all(tree.0.path().join("class/infiniband/nic0")).unwrap();
+    let sample = monitor.sample().remove(0);
+    assert_eq!(sample.sent.gbit_per_s, Rate::Flagged(Change::Unreadable));
+    assert!(sample.to_string().ends_with("the device is gone"));
+}
+
 const INFINIBAND: [(&str, &str); 11] = [
     ("link_layer", "InfiniBand"),
     ("rate", "40 Gb/sec (4X QDR)"),

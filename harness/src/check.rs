@@ -79,7 +79,7 @@ pub fn require(feature: Feature) {
 
 pub(crate) fn require_at(feature: Feature, (file, line): (&str, u32)) {
     let setting = crate::setting();
-    match setting.profile.gate(feature, &setting.target.features) {
+    match setting.profile.gate_on(feature, &setting.target) {
         Gate::Open => {}
         Gate::Absent(why) => skip(why),
         Gate::Lost(why) => {

@@ -1,7 +1,7 @@
 //! Exit statuses, and the reasons why a device cannot be tested.
 
 use std::fmt::Display;
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -20,7 +20,8 @@ impl Status {
     /// The status for a command's result, whose error is printed.
     pub fn of(result: Result<Self, impl Display>) -> Self {
         result.unwrap_or_else(|error| {
-            eprintln!("error: {error}");
+            // With the terminal gone, the status is all that is left to give.
+            let _ = writeln!(io::stderr(), "error: {}", report::text::printable_lines(&error.to_string()));
             Self::Untested
         })
     }
@@ -53,12 +54,24 @@ pub enum Error {
         "the run to resume had {name} {was}, and this one has {is}; give it the same flags and software, \
          or drop `--resume` to start afresh"
     )]
-    ResumedElsewhere { name: &'static str, was: String, is: String },
+    ResumedElsewhere { name: String, was: String, is: String },
     /// The executor's account of why it found nothing to test.
     #[error("{0}")]
     Device(String),
     #[error("the machine went down before a case could run: {0}")]
     MachineLost(String),
+    #[error("no selected case runs a replay file, so --replay would be ignored; select `{0}`")]
+    ReplayUnused(String),
+    #[error("the replay file was not run: {0}")]
+    ReplaySkipped(String),
+    #[error("the guest was lost, through no fault of its kernel: {0}")]
+    GuestLost(String),
+    #[error("{subject} met trouble on the host, for which the device is not blamed: {cause}")]
+    Host { subject: String, cause: String },
+    #[error("the device stopped working, and no case is blamed: {cause}; {}", in_flight_clause(in_flight))]
+    DeviceLost { cause: String, in_flight: Vec<String> },
+    #[error("the device has not worked since the kernel error in {case}: {cause}")]
+    DeviceKilled { case: String, cause: String },
     #[error("the run was interrupted")]
     Interrupted,
     #[error(transparent)]
@@ -69,4 +82,8 @@ pub enum Error {
     Report(#[from] report::Error),
     #[error("the harness could not set itself up: {0}")]
     System(#[from] io::Error),
+}
+
+fn in_flight_clause(names: &[String]) -> String {
+    if names.is_empty() { "none was in flight".into() } else { format!("in flight: {}", names.join(", ")) }
 }

@@ -44,7 +44,7 @@ pub fn judge(outcome: &Outcome, standing: Standing, profile: &CaseProfile) -> Ju
         .or_else(|| failure(&unpinned, standing))
         .or_else(|| other_choice(outcome, profile).map(|message| (Verdict::Differs, message)));
     let (verdict, message) = unexpected.unwrap_or_else(|| match &outcome.ending {
-        _ if !shown.is_empty() => (Verdict::Known, titles(&shown)),
+        _ if !shown.is_empty() => (Verdict::Known, titles(&shown) + &unmasking(&shown, profile)),
         Ending::Skipped { reason } => (Verdict::Skip, reason.clone()),
         _ if outcome.checks == 0 => (Verdict::Fail, "the case made no check".into()),
         _ => {
@@ -105,6 +105,13 @@ fn other_choice(outcome: &Outcome, profile: &CaseProfile) -> Option<String> {
         let doubt = if usual.unverified { " (unverified)" } else { "" };
         Some(format!("{}: {} is legal, but the profile says {}{doubt}", choice.label, choice.observed, usual.is))
     })
+}
+
+/// What it means that a hidden deviation shows.
+fn unmasking(shown: &[&Deviation], profile: &CaseProfile) -> String {
+    let mut hiders = shown.iter().filter_map(|deviation| profile.hider_of(deviation));
+    let gone = hiders.find(|hider| shown.iter().all(|deviation| deviation.id != hider.id));
+    gone.map(|hider| format!("; {} no longer hides it, so that is fixed here", hider.id)).unwrap_or_default()
 }
 
 fn titles(deviations: &[&Deviation]) -> String {
@@ -226,6 +233,17 @@ mod tests {
             assert_eq!(judgement.verdict, expected, "row {row}: {judgement:?}");
             assert_eq!(judgement.message.is_empty(), expected == Pass, "row {row}: {judgement:?}");
         }
+    }
+
+    #[test]
+    fn fixing_a_fault_that_hid_another_breaks_nothing() {
+        let hidden = "[[deviation]]\nid = 'behind'\ntitle = '-'\nwhy = '-'\ncases = ['pinned']\nhidden_by = 'status'\n\
+                      symptoms = [{ check = 'length', observed = '0' }]";
+        let profile = Profile::parse("test.toml", &format!("{PROFILE}{hidden}")).unwrap();
+        let judged = |facts| judge(&outcome(facts), REQUIRED, &profile.for_case("pinned", &Versions::default()));
+        let (as_it_is, first_fixed, both_fixed) = (judged(vec![PINNED]), judged(vec![OTHER]), judged(vec![]));
+        assert_eq!([as_it_is.verdict, first_fixed.verdict, both_fixed.verdict], [Known, Known, Fixed]);
+        assert!(first_fixed.message.contains("status no longer hides it"), "{first_fixed:?}");
     }
 
     #[test]

@@ -6,8 +6,12 @@
 
 pub mod check;
 mod controller;
+pub mod errand;
 mod error;
 mod executor;
+pub mod host_trouble;
+pub mod interrupt;
+pub mod inventory;
 mod judge;
 mod kernel_error;
 mod options;
@@ -21,7 +25,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-pub use controller::{Launcher, nearest_case, run};
+pub use controller::{Launcher, Mishap, Supervised, Supervisor, nearest_case, run};
+pub use errand::Errand;
 pub use error::{Error, Status};
 pub use harness_macros::conformance;
 pub use introspection::Feature;
@@ -43,6 +48,14 @@ pub fn serve_if_asked() {
     std::process::exit(Status::of(served.map(|()| Status::AsExpected)) as i32)
 }
 
+/// Exits as clap does for a run whose flags are wrong, and leaves no earlier report in its `--report` folder.
+pub fn refuse_flags(error: &clap::Error) -> ! {
+    if error.use_stderr() {
+        report::folder::withdraw_report_of(&Vec::from_iter(std::env::args_os()));
+    }
+    error.exit()
+}
+
 /// The whole `main` of a program that does nothing but run the cases linked into it.
 pub fn main(launcher: Launcher) -> ExitCode {
     /// Runs the conformance suite on this machine's RDMA NIC, or with --guest on SoftRoCE.
@@ -52,5 +65,6 @@ pub fn main(launcher: Launcher) -> ExitCode {
         options: RunOptions,
     }
     serve_if_asked();
-    Status::of(run(&Suite::parse().options, launcher)).into()
+    let suite = Suite::try_parse().unwrap_or_else(|error| refuse_flags(&error));
+    Status::of(run(&suite.options, launcher)).into()
 }

@@ -25,6 +25,8 @@ pub struct Declaration {
     pub alone: bool,
     pub unproven: bool,
     pub soaks: bool,
+    /// It runs the file that `--replay` names.
+    pub replays: bool,
     pub axes: &'static [Axis],
 }
 
@@ -43,6 +45,7 @@ impl Declaration {
         alone: false,
         unproven: false,
         soaks: false,
+        replays: false,
         axes: &[],
     };
 }

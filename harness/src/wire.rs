@@ -3,10 +3,12 @@
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
+use guest::Inventory;
 use introspection::{DeviceFlags, Target};
 use report::{Ending, Outcome};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::Setting;
 use crate::recorder::{Attachment, Entry, Summary};
@@ -18,17 +20,23 @@ pub enum Order {
     Probe { flags: DeviceFlags, deadline: Duration },
     /// What workers are told when they start.
     Brief { setting: Box<Setting>, keep_all_output: bool },
+    /// Begin to listen to the events of these devices, in place of any others. With `listens` off, only remember them.
+    Watch { targets: Vec<Target>, listens: bool },
+    /// See whether they still work. Answered by [`Event::Checked`].
+    CheckDevices { deadline: Duration },
     /// Answered by [`Event::Finished`].
     Run(Job),
     /// End the workers, and give the kernel this long to complain. Answered by [`Event::Settled`].
     Settle(Duration),
 }
 
-/// One run of one case.
+/// One run of one case or errand.
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     /// The case's position among the variants, which also identifies the job: a case never runs beside itself.
     pub variant: usize,
+    /// For an errand, its request. `variant` is then its position among the errands.
+    pub errand: Option<Value>,
     pub name: String,
     pub deadline: Duration,
 }
@@ -45,8 +53,11 @@ pub enum Event {
         variant: usize,
         run: Box<Run>,
     },
-    /// The kernel has logged an error. Always sent before the end of a case that ran at the time.
-    KernelTrouble,
+    /// The kernel has logged an error, of which this is the beginning. Always sent before the end of a case that ran at
+    /// the time.
+    KernelTrouble(String),
+    /// The error says why a device does not work.
+    Checked(Result<(), String>),
     Settled(Aftermath),
     /// Sent at least every second, so that silence means a hung machine.
     Alive,
@@ -61,6 +72,7 @@ pub struct Site {
     /// It is a guest of ours.
     pub disposable: bool,
     pub kernel_log_unreadable: Option<String>,
+    pub software: Inventory,
 }
 
 /// What came of a job.
@@ -69,6 +81,10 @@ pub struct Run {
     pub outcome: Outcome,
     pub time: Duration,
     pub attachments: Vec<Attachment>,
+    /// An errand's.
+    pub answer: Option<Value>,
+    /// The limit on the worker's memory, in bytes.
+    pub memory_limit: Option<u64>,
 }
 
 impl From<Ending> for Run {
@@ -84,6 +100,8 @@ pub struct Aftermath {
     pub log: String,
     /// A `WARN_ONCE` in the log would not fire again.
     pub muted: bool,
+    /// Why there is no log to read, if there is none.
+    pub unreadable: Option<String>,
 }
 
 /// From the executor to a worker.
@@ -91,13 +109,17 @@ pub struct Aftermath {
 pub enum Request {
     Probe(DeviceFlags),
     Brief(Box<Setting>),
-    Run { variant: usize },
+    Run { variant: usize, errand: Option<Value> },
+    Watch(Vec<Target>),
+    CheckDevices,
 }
 
 /// From a worker to the executor.
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Probed(Result<Box<Target>, String>),
+    Probed(Result<Box<(Target, Inventory)>, String>),
+    Checked(Result<(), String>),
+    Answered(Value),
     Recorded(Entry),
     Done { summary: Summary, time: Duration },
 }

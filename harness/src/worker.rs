@@ -8,16 +8,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
+use introspection::{Target, Watch};
 use nix::libc;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use once_cell::sync::OnceCell;
 use tracing::level_filters::LevelFilter;
 
+use crate::errand::ERRANDS;
 use crate::registry::{Declaration, VARIANTS, Variant};
 use crate::setting::SETTING;
 use crate::wire::{self, Inbox, Reply, Request};
-use crate::{check, recorder};
+use crate::{check, inventory, recorder};
 
 /// The first argument of a worker. Its standard input is a socket to the executor.
 pub const ARGUMENT: &str = "--serve-as-worker";
@@ -40,35 +42,55 @@ pub fn serve() -> io::Result<()> {
     nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
     let mut inbox = Inbox::new(socket.try_clone()?);
     EXECUTOR.get_or_init(|| Mutex::new(socket));
-    let level = std::env::var(LOG_LEVEL).ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::DEBUG);
-    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).without_time().with_target(false).init();
 
+    let mut watches = Vec::new();
     while let Some(requests) = inbox.receive()? {
         for request in requests {
             match request {
                 Request::Probe(flags) => {
-                    reply(Reply::Probed(introspection::select(&flags).map(Box::new).map_err(|why| why.to_string())));
+                    start_tracing();
+                    let described = |target: Target| Box::new((target.clone(), inventory::of_this_process(&target)));
+                    reply(Reply::Probed(introspection::select(&flags).map(described).map_err(|why| why.to_string())));
                 }
-                Request::Brief(setting) => _ = SETTING.set(*setting),
-                Request::Run { variant } => run(variant),
+                Request::Brief(setting) => {
+                    start_tracing();
+                    _ = SETTING.set(*setting);
+                }
+                Request::Run { variant, errand: None } => run_case(variant),
+                Request::Run { variant, errand: Some(request) } => {
+                    run(|| reply(Reply::Answered((ERRANDS[variant].perform)(request))));
+                }
+                Request::Watch(targets) => watches = targets.into_iter().map(Watch::begin).collect(),
+                Request::CheckDevices => reply(Reply::Checked(watches.iter_mut().try_for_each(Watch::check))),
             }
         }
     }
     Ok(())
 }
 
-fn run(variant: usize) {
+fn start_tracing() {
+    let level = std::env::var(LOG_LEVEL).ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::DEBUG);
+    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).without_time().with_target(false).init();
+}
+
+fn run_case(variant: usize) {
     RUNNING.store(variant, Ordering::Relaxed);
-    let (variant, start) = (&VARIANTS[variant], Instant::now());
+    let Variant { declaration: &Declaration { needs, file, line, .. }, body, .. } = VARIANTS[variant];
+    run(|| {
+        needs.iter().for_each(|&feature| check::require_at(feature, (file, line)));
+        body();
+    });
+}
+
+fn run(body: impl FnOnce()) {
+    let start = Instant::now();
     // The probe's calls are not the case's.
     verbs::take_called();
     let summary = recorder::run_case(
         |entry| reply(Reply::Recorded(entry)),
         || {
             let _guard = ForkGuard { worker: process::id() };
-            let Declaration { needs, file, line, .. } = *variant.declaration;
-            needs.iter().for_each(|&feature| check::require_at(feature, (file, line)));
-            (variant.body)();
+            body();
         },
     );
     // SAFETY: a null stream asks for all to be flushed. Providers print through C's buffers.

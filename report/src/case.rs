@@ -128,6 +128,17 @@ pub struct KernelError {
     pub log: String,
 }
 
+impl KernelError {
+    /// What is the same each time that one fault shows. A headline holds process ids and addresses, which are left out.
+    pub fn signature(&self) -> String {
+        let without_numbers = || {
+            let words = self.headline.split(|letter: char| !letter.is_alphanumeric());
+            words.filter(|word| !word.contains(|letter: char| letter.is_ascii_digit())).collect::<Vec<_>>().join(" ")
+        };
+        self.function.clone().unwrap_or_else(without_numbers)
+    }
+}
+
 /// What happened when a case ran, before any profile is applied.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -6,6 +6,7 @@ use std::fmt::{self, Formatter};
 use serde::Serialize;
 use strum::Display;
 
+pub use crate::environment::Difference;
 use crate::text::printable;
 use crate::{CaseResult, Report, StrayKernelError, Verdict};
 
@@ -35,14 +36,6 @@ pub struct Change<'a> {
     pub message: &'a str,
 }
 
-/// A fact of the environment that differs.
-#[derive(Debug, PartialEq, Serialize)]
-pub struct Difference {
-    pub name: String,
-    pub old: String,
-    pub new: String,
-}
-
 /// The comparison of two reports.
 #[derive(Debug, Serialize)]
 pub struct Diff<'a> {
@@ -53,6 +46,8 @@ pub struct Diff<'a> {
     pub stray_kernel_errors: Vec<&'a StrayKernelError>,
     /// How many cases both reports hold.
     pub compared: usize,
+    /// Why the lack of a regression would prove nothing, if it would not.
+    pub inconclusive: Option<String>,
 }
 
 impl<'a> Diff<'a> {
@@ -70,10 +65,11 @@ impl<'a> Diff<'a> {
         let mut cases: Vec<_> = pairs.into_iter().filter_map(change).collect();
         cases.sort_by_key(|change| change.movement);
         let is_new = |stray: &&StrayKernelError| {
-            !old.stray_kernel_errors.iter().any(|earlier| earlier.error.function == stray.error.function)
+            !old.stray_kernel_errors.iter().any(|earlier| earlier.error.signature() == stray.error.signature())
         };
         let stray_kernel_errors = new.stray_kernel_errors.iter().filter(is_new).collect();
-        Self { format: crate::FORMAT, environment: differences(old, new), cases, stray_kernel_errors, compared }
+        let (environment, inconclusive) = (old.environment.differences(&new.environment), inconclusive(old, new));
+        Self { format: crate::FORMAT, environment, cases, stray_kernel_errors, compared, inconclusive }
     }
 
     pub fn has_regressed(&self) -> bool {
@@ -86,15 +82,20 @@ impl<'a> Diff<'a> {
     }
 }
 
-fn differences(old: &Report, new: &Report) -> Vec<Difference> {
-    let (old, new) = (&old.environment, &new.environment);
-    let rows = old.rows().into_iter().zip(new.rows()).filter(|((name, _), _)| *name != "features");
-    let rows = rows.map(|((name, old), (_, new))| Difference { name: name.into(), old, new });
-    let features = old.features.iter().filter_map(|(name, had)| {
-        let [old, new] = [had, new.features.get(name)?].map(|has| if *has { "offered" } else { "absent" }.into());
-        Some(Difference { name: format!("feature {name}"), old, new })
-    });
-    rows.chain(features).filter(|difference| difference.old != difference.new).collect()
+fn inconclusive(old: &Report, new: &Report) -> Option<String> {
+    fn ran(report: &Report) -> BTreeSet<&str> {
+        report.cases.iter().filter(|case| health(case.verdict).is_some()).map(|case| case.name.as_str()).collect()
+    }
+    let (before, after) = (ran(old), ran(new));
+    let left = new.cases.iter().filter(|case| case.verdict == Verdict::NotRun && before.contains(&*case.name)).count();
+    Some(match &new.unfinished {
+        _ if before.is_empty() => "no case ran in the earlier report; make it again".into(),
+        _ if after.is_empty() => "no case ran in the later report; make it again".into(),
+        _ if before.is_disjoint(&after) => "no case ran in both reports; make both with the same filters".into(),
+        Some(why) => format!("the later run is unfinished ({why}); finish it with `--resume`"),
+        None if left > 0 => format!("the later run ended before {left} of the cases; finish it with `--resume`"),
+        None => return None,
+    })
 }
 
 /// How the device did, whatever the profile made of it.
@@ -143,8 +144,9 @@ fn movement(old: Option<&CaseResult>, new: Option<&CaseResult>) -> Option<Moveme
     })
 }
 
-fn symptoms(case: &CaseResult) -> BTreeSet<(&str, &str)> {
-    case.raw.failed_checks.iter().map(|check| (check.label.as_str(), check.observed.as_str())).collect()
+fn symptoms(case: &CaseResult) -> BTreeSet<(&str, String)> {
+    let checks = case.raw.failed_checks.iter().map(|check| (check.label.as_str(), check.observed.clone()));
+    checks.chain(case.raw.kernel_errors.iter().map(|error| ("kernel error", error.signature()))).collect()
 }
 
 impl fmt::Display for Diff<'_> {
@@ -187,12 +189,15 @@ mod tests {
 
     use super::*;
 
-    /// A verdict and what its failed checks observed, as in "fail EINVAL".
+    /// A verdict and what its failed checks observed, as in "fail EINVAL". `!name` is a kernel error in that function.
     fn case(description: &str) -> Option<CaseResult> {
         let mut words = description.split_whitespace();
         let verdict = words.next()?;
-        let failed_checks: Vec<_> = words.map(|observed| json!({ "observed": observed })).collect();
-        let case = json!({ "name": "a", "verdict": verdict, "raw": { "failed_checks": failed_checks } });
+        let (errors, checks): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('!'));
+        let checks: Vec<_> = checks.iter().map(|observed| json!({ "observed": observed })).collect();
+        let errors: Vec<_> = errors.iter().map(|function| json!({ "function": function })).collect();
+        let raw = json!({ "failed_checks": checks, "kernel_errors": errors });
+        let case = json!({ "name": "a", "verdict": verdict, "raw": raw });
         Some(serde_json::from_value(case).unwrap())
     }
 
@@ -211,6 +216,9 @@ mod tests {
             ("known A", "differs A B", Some(Regressed)),
             ("fail A", "fail A B", Some(Regressed)),
             ("fail A", "kernel-error", Some(Regressed)),
+            ("kernel-error !one", "kernel-error !one", None),
+            ("kernel-error !one", "kernel-error !two", Some(Regressed)),
+            ("kernel-error !one", "kernel-error !one !two", Some(Regressed)),
             ("skip", "crash", Some(Regressed)),
             ("", "fail A", Some(Regressed)),
             ("fail A", "pass", Some(Movement::Fixed)),

@@ -1,6 +1,6 @@
 //! What a run was made on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,16 @@ pub struct Environment {
     pub seed: u64,
     pub tier: Tier,
     pub timeout_scale: f64,
+    /// Package versions, hashes and build IDs, each by the name of what it describes, such as `module rdma_rxe`.
+    pub software: BTreeMap<String, String>,
+}
+
+/// A fact of the environment that differs.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Difference {
+    pub name: String,
+    pub old: String,
+    pub new: String,
 }
 
 impl Environment {
@@ -59,5 +69,24 @@ impl Environment {
             ("seed", self.seed.to_string()),
             ("timeout scale", self.timeout_scale.to_string()),
         ]
+    }
+
+    /// Each fact, feature and piece of software that is not in `new` as it is here.
+    pub fn differences(&self, new: &Self) -> Vec<Difference> {
+        let rows = self.rows().into_iter().zip(new.rows()).filter(|((name, _), _)| *name != "features");
+        let rows = rows.map(|((name, old), (_, new))| Difference { name: name.into(), old, new });
+        let features = self.features.iter().filter_map(|(name, had)| {
+            let [old, new] = [had, new.features.get(name)?].map(|has| if *has { "offered" } else { "absent" }.into());
+            Some(Difference { name: format!("feature {name}"), old, new })
+        });
+        // The first release recorded none.
+        let are_both_recorded = !self.software.is_empty() && !new.software.is_empty();
+        let names: BTreeSet<_> =
+            self.software.keys().chain(new.software.keys()).filter(|_| are_both_recorded).collect();
+        let software = names.into_iter().map(|name| {
+            let [old, new] = [self, new].map(|it| it.software.get(name).map_or("none", String::as_str).to_owned());
+            Difference { name: name.clone(), old, new }
+        });
+        rows.chain(features).chain(software).filter(|difference| difference.old != difference.new).collect()
     }
 }

@@ -35,6 +35,8 @@ pub enum Error {
     NoBench { path: PathBuf, cause: String },
     #[error("there is no {path} to resume from; give `--report` the folder of the unfinished run, or drop `--resume`")]
     NoJournal { path: PathBuf },
+    #[error("another run is writing into {folder}; wait for it, or give `--report` another folder")]
+    InUse { folder: PathBuf },
 }
 
 /// The report.json in a folder, or else `path` itself.

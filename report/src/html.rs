@@ -19,8 +19,8 @@ struct Row<'a> {
 }
 
 #[derive(Serialize)]
-struct Fact {
-    name: &'static str,
+struct Fact<'a> {
+    name: &'a str,
     values: Vec<String>,
 }
 
@@ -54,17 +54,24 @@ fn run(title: &str, report: &Report) -> minijinja::Value {
         seconds => format!("{:.1}", report.seconds),
         remarks => report.remarks.iter().cloned().chain(report.failing_loss()).collect::<Vec<_>>(),
         strays => report.stray_kernel_errors,
-        failed => report.has_failed(),
+        failed => report.has_misbehaved(),
+        unfinished => report.has_failed(),
         tested => report.cases.iter().any(|case| case.verdict != Verdict::Skip),
         counts => counts(&report.tally()),
         categories => categories.map(|(name, tally)| (name, Vec::from_iter(tally))).collect::<BTreeMap<_, _>>(),
     }
 }
 
-fn facts(reports: &[(&str, &Report)]) -> Vec<Fact> {
+fn facts<'a>(reports: &[(&str, &'a Report)]) -> Vec<Fact<'a>> {
     let columns: Vec<_> = reports.iter().map(|(_, report)| report.environment.rows()).collect();
     let names = columns.first().into_iter().flatten().map(|(name, _)| *name).enumerate();
-    names.map(|(row, name)| Fact { name, values: columns.iter().map(|it| it[row].1.clone()).collect() }).collect()
+    let rows = names.map(|(row, name)| Fact { name, values: columns.iter().map(|it| it[row].1.clone()).collect() });
+    let inventories = || reports.iter().map(|(_, report)| &report.environment.software);
+    let software = BTreeSet::from_iter(inventories().flat_map(BTreeMap::keys)).into_iter().map(|name| Fact {
+        name,
+        values: inventories().map(|software| software.get(name).cloned().unwrap_or_default()).collect(),
+    });
+    rows.chain(software).collect()
 }
 
 /// Failures first, then cases on which the reports disagree, then the rest from the worst verdict down.

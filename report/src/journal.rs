@@ -1,8 +1,8 @@
 //! Results on disk as they come, one JSON object a line, so that a run outlives its machine.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,48 +11,105 @@ use crate::file::{self, Error};
 use crate::{CaseResult, Report, StrayKernelError};
 
 const NAME: &str = "journal.jsonl";
+/// Each repeat of a case replaces the result before it, so a journal is written afresh once it has grown by this much.
+const MOST_GROWTH: usize = 64 << 20;
 
 /// A line of the journal, after the first, which is the report as it stood when the run began.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Entry {
+    Asked(Request),
     Started(String),
     /// The case began with no other beside it.
     StartedAlone(String),
+    /// These were running when the machine went down, before this run was resumed.
+    Suspected(BTreeSet<String>),
     /// A later result for the same case replaces this one.
     Finished(Box<CaseResult>),
+    /// All the kernel errors that are not yet laid at a case's door, nor given up on.
+    Unexplained(Vec<StrayKernelError>),
     Stray(StrayKernelError),
     /// The machine is alive, and nothing runs on it.
     Idle,
+    /// The run has done all that was asked of it.
+    Complete,
+}
+
+/// What a run was asked to do, beyond what its report says.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    pub cases: BTreeSet<String>,
+    pub repeat: u32,
+    pub allows_unsafe: bool,
+    pub soak_seconds: Option<f64>,
+    /// The hash of the file.
+    pub replay: Option<String>,
 }
 
 /// A journal that is being written.
 pub struct Journal {
     file: File,
     path: PathBuf,
+    growth: usize,
 }
 
 impl Journal {
     /// Begins a journal in `folder` from `report`, in place of any earlier run's files.
     pub fn begin(folder: &Path, report: &Report) -> Result<Self, Error> {
+        Self::begin_with(folder, report, &[])
+    }
+
+    /// As [`begin`](Self::begin), with entries that are on disk before the earlier journal has gone.
+    pub fn begin_with(folder: &Path, report: &Report, entries: &[Entry]) -> Result<Self, Error> {
         let path = folder.join(NAME);
         let partial = path.with_added_extension("partial");
         let begin = || {
             let mut file = File::create(&partial)?;
             write_line(&mut file, report)?;
+            entries.iter().try_for_each(|entry| write_line(&mut file, entry).map(drop))?;
             file.sync_data()?;
             fs::rename(&partial, &path)?;
             Ok(file)
         };
         let file = begin().map_err(|cause| Error::Write { path: path.clone(), cause })?;
-        Report::remove(folder);
+        crate::folder::set_aside(folder)?;
         // Not every file system can sync a folder.
         let _ = File::open(folder).and_then(|folder| folder.sync_all());
-        Ok(Self { file, path })
+        Ok(Self { file, path, growth: 0 })
+    }
+
+    /// Moves the journal of a run that did not finish into a folder of its own, from which it can be resumed.
+    pub fn keep_unfinished(folder: &Path) -> Result<Option<PathBuf>, Error> {
+        match Recovered::load(folder) {
+            Err(Error::NoJournal { .. }) | Ok(Recovered { is_complete: true, .. }) => Ok(None),
+            // One that cannot be read here may be a newer release's.
+            _ => {
+                let mut names = (1..).map(|number| folder.join(format!("unfinished-{number}")));
+                let kept = names.find(|name| !name.exists()).expect("the numbers do not end");
+                let moved = fs::create_dir(&kept).and_then(|()| fs::rename(folder.join(NAME), kept.join(NAME)));
+                moved.map(|()| Some(kept.clone())).map_err(|cause| Error::Write { path: kept, cause })
+            }
+        }
     }
 
     pub fn append(&mut self, entry: &Entry) -> Result<(), Error> {
-        write_line(&mut self.file, entry).map_err(|cause| Error::Write { path: self.path.clone(), cause })
+        let length = self.file.metadata().map(|file| file.len());
+        match write_line(&mut self.file, entry) {
+            Ok(bytes) => self.growth += bytes,
+            Err(cause) => {
+                // Half a line would spoil the next, should the disk have room for that.
+                let _ =
+                    length.and_then(|length| self.file.set_len(length)).and_then(|()| self.file.seek(SeekFrom::End(0)));
+                return Err(Error::Write { path: self.path.clone(), cause });
+            }
+        }
+        if self.growth > MOST_GROWTH {
+            let folder = self.path.parent().expect("a journal is in a folder");
+            let recovered = Recovered::load(folder)?;
+            *self = Self::begin_with(folder, &recovered.report, &recovered.entries())?;
+        }
+        Ok(())
     }
 
     /// Waits until the entries would survive a loss of power.
@@ -61,8 +118,10 @@ impl Journal {
     }
 }
 
-fn write_line(file: &mut File, value: &impl Serialize) -> io::Result<()> {
-    file.write_all((serde_json::to_string(value)? + "\n").as_bytes())
+/// Gives the number of bytes.
+fn write_line(file: &mut File, value: &impl Serialize) -> io::Result<usize> {
+    let line = serde_json::to_string(value)? + "\n";
+    file.write_all(line.as_bytes()).map(|()| line.len())
 }
 
 /// What a journal tells of a run.
@@ -70,10 +129,16 @@ fn write_line(file: &mut File, value: &impl Serialize) -> io::Result<()> {
 pub struct Recovered {
     /// The run, with the cases that it finished.
     pub report: Report,
+    /// The first release's journals have none.
+    pub request: Option<Request>,
     /// The cases that had begun and not ended.
     pub in_flight: BTreeSet<String>,
     /// Whether the case in flight had the machine to itself.
     pub was_alone: bool,
+    /// See [`Entry::Suspected`]. Those that have run since are left out.
+    pub suspected: BTreeSet<String>,
+    pub unexplained: Vec<StrayKernelError>,
+    pub is_complete: bool,
 }
 
 impl Recovered {
@@ -87,30 +152,44 @@ impl Recovered {
         // A dying machine tears the last line, or leaves zeros where data never reached the disk.
         let intact = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
         let mut lines = intact.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
-        let report = file::parse_versioned(&path, lines.next().unwrap_or_default())?;
-        let mut recovered = Self { report, in_flight: BTreeSet::new(), was_alone: false };
+        let mut report: Report = file::parse_versioned(&path, lines.next().unwrap_or_default())?;
+        let mut results = report.cases.drain(..).map(|case| (case.name.clone(), case)).collect();
+        let (request, in_flight, was_alone, suspected, unexplained, is_complete) = Default::default();
+        let mut recovered = Self { report, request, in_flight, was_alone, suspected, unexplained, is_complete };
         for line in lines.filter(|line| !line.trim_ascii().is_empty()) {
-            recovered.apply(file::parse(&path, line)?);
+            recovered.apply(file::parse(&path, line)?, &mut results);
         }
-        let mut seen = BTreeSet::new();
-        recovered.report.cases.reverse();
-        recovered.report.cases.retain(|case| seen.insert(case.name.clone()));
+        recovered.report.cases = results.into_values().collect();
         Ok(recovered)
     }
 
-    fn apply(&mut self, entry: Entry) {
+    fn apply(&mut self, entry: Entry, results: &mut BTreeMap<String, CaseResult>) {
         match entry {
+            Entry::Asked(request) => self.request = Some(request),
             Entry::Started(name) => {
                 self.in_flight.insert(name);
                 self.was_alone = false;
             }
             Entry::StartedAlone(name) => (self.in_flight, self.was_alone) = ([name].into(), true),
+            Entry::Suspected(names) => self.suspected = names,
             Entry::Finished(case) => {
                 self.in_flight.remove(&case.name);
-                self.report.cases.push(*case);
+                self.suspected.remove(&case.name);
+                results.insert(case.name.clone(), *case);
             }
+            Entry::Unexplained(errors) => self.unexplained = errors,
             Entry::Stray(error) => self.report.stray_kernel_errors.push(error),
             Entry::Idle => self.in_flight.clear(),
+            Entry::Complete => self.is_complete = true,
         }
+    }
+
+    /// The entries which, after its report, say the same again.
+    pub fn entries(&self) -> Vec<Entry> {
+        let started = if self.was_alone { Entry::StartedAlone } else { Entry::Started };
+        let standing = [Entry::Suspected(self.suspected.clone()), Entry::Unexplained(self.unexplained.clone())];
+        let asked = self.request.clone().map(Entry::Asked).into_iter();
+        let ending = self.in_flight.iter().cloned().map(started).chain(self.is_complete.then_some(Entry::Complete));
+        asked.chain(standing).chain(ending).collect()
     }
 }

@@ -13,6 +13,7 @@ pub fn render(report: &Report) -> String {
     for name in report.tally_by_category().into_keys() {
         let mut suite = TestSuite::new(name);
         suite.add_properties(report.environment.rows().iter().map(|(name, value)| (*name, value.as_str())));
+        suite.add_properties(report.environment.software.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         let cases = report.cases.iter().filter(|case| category(&case.name) == name);
         suite.add_test_cases(cases.map(|case| test_case(case, report.strictness)));
         junit.add_test_suite(suite);
@@ -34,6 +35,11 @@ fn failures_of_no_case(report: &Report) -> TestSuite {
         status.set_type(Verdict::KernelError.to_string());
         status.set_message(&stray.error.headline).set_description(stray.to_string());
         suite.add_test_case(TestCase::new(format!("stray kernel error {}", position + 1), status));
+    }
+    if let Some(why) = &report.unfinished {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_type(Verdict::NotRun.to_string()).set_message(why);
+        suite.add_test_case(TestCase::new("the run is finished", status));
     }
     if let Some(loss) = report.failing_loss() {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);

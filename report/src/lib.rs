@@ -6,6 +6,7 @@ pub mod diff;
 mod environment;
 pub mod fabric;
 mod file;
+pub mod folder;
 pub mod html;
 pub mod journal;
 mod junit;

@@ -1,7 +1,6 @@
 //! A whole run's report, and its files.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -36,6 +35,9 @@ pub struct Report {
     /// What befell the run as a whole: that it was interrupted or resumed, say.
     #[serde(default)]
     pub remarks: Vec<String>,
+    /// Why the run ended before it had done all that was asked, unless `--fail-fast` ended it. Such a run is never green.
+    #[serde(default)]
+    pub unfinished: Option<String>,
     /// Any of these fails the run.
     #[serde(default)]
     pub stray_kernel_errors: Vec<StrayKernelError>,
@@ -48,7 +50,7 @@ pub struct Report {
 impl Report {
     /// A report with no cases yet.
     pub fn new(environment: Environment, strictness: Strictness, started: String) -> Self {
-        let (seconds, remarks, stray_kernel_errors, lost_features, cases) = Default::default();
+        let (seconds, remarks, unfinished, stray_kernel_errors, lost_features, cases) = Default::default();
         Self {
             format: FORMAT,
             environment,
@@ -56,6 +58,7 @@ impl Report {
             started,
             seconds,
             remarks,
+            unfinished,
             stray_kernel_errors,
             lost_features,
             cases,
@@ -81,13 +84,6 @@ impl Report {
         file::replace(&folder.join(HTML), &crate::html::render(&[("", self)]))
     }
 
-    /// Removes an earlier run's report, which must not pass for that of a run which never ends.
-    pub(crate) fn remove(folder: &Path) {
-        for name in [JSON, JUNIT, HTML] {
-            let _ = fs::remove_file(folder.join(name));
-        }
-    }
-
     /// The page that [`save`](Self::save) writes.
     pub fn page(folder: &Path) -> PathBuf {
         folder.join(HTML)
@@ -98,9 +94,16 @@ impl Report {
         self.cases.iter().filter(|case| case.verdict.fails(self.strictness))
     }
 
-    /// Whether the device did not behave as expected.
+    /// Whether the run is not green: the device misbehaved, or the run ended early.
     pub fn has_failed(&self) -> bool {
-        self.failures().next().is_some() || !self.stray_kernel_errors.is_empty() || self.failing_loss().is_some()
+        self.failures().next().is_some() || self.unfinished.is_some() || self.has_misbehaved()
+    }
+
+    /// Whether the device did not behave as expected.
+    pub fn has_misbehaved(&self) -> bool {
+        self.failures().any(|case| case.verdict != Verdict::NotRun)
+            || !self.stray_kernel_errors.is_empty()
+            || self.failing_loss().is_some()
     }
 
     /// The lost features in words, if they fail the run.

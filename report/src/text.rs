@@ -45,7 +45,11 @@ impl Display for Account<'_> {
 
 impl Display for StrayKernelError {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        field(out, "result", "It could not be narrowed to one case: no suspect brought it on again when run singly.")?;
+        field(
+            out,
+            "result",
+            "It could not be narrowed to one case: no suspect brought it on again when run singly, or the run ended first.",
+        )?;
         field(out, "suspects", &self.suspects.join("\n"))?;
         field(out, "kernel", &self.error.log)
     }
@@ -59,6 +63,11 @@ fn field(out: &mut Formatter, name: &str, value: &str) -> fmt::Result {
 /// Text from a device, a log or a stored report must not steer the terminal.
 pub fn printable(line: &str) -> String {
     line.replace(|character: char| character.is_control() && character != '\t', "\u{fffd}")
+}
+
+/// As [`printable`], for text of several lines.
+pub fn printable_lines(text: &str) -> String {
+    text.replace("\r\n", "\n").split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
 /// Counts in words, such as "120 pass, 3 known".

@@ -75,6 +75,18 @@ fn a_journal_outlives_a_torn_end() {
 }
 
 #[test]
+fn a_journal_of_many_repeats_stays_small_enough_to_be_read() {
+    let (folder, mut report) = (tempfile::tempdir().unwrap(), sample());
+    let mut done = report.cases.drain(..).next().unwrap();
+    done.raw.output = "x".repeat(1 << 20);
+    let mut journal = Journal::begin_with(folder.path(), &report, &[Entry::Started("a::b".into())]).unwrap();
+    (0..70).for_each(|_| journal.append(&Entry::Finished(done.clone().into())).unwrap());
+    assert!(folder.path().join("journal.jsonl").metadata().unwrap().len() < 10 << 20);
+    let recovered = Recovered::load(folder.path()).unwrap();
+    assert_eq!((recovered.report.cases, recovered.in_flight), (vec![done], ["a::b".to_owned()].into()));
+}
+
+#[test]
 fn outside_text_stays_text() {
     const HOSTILE: &str = "</pre><img src=x onerror=\"alert(1)\">]]>&\u{1b}[31m\u{0}\u{ffff}";
     let mut json = serde_json::to_value(sample()).unwrap();

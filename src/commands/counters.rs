@@ -9,6 +9,7 @@ use anyhow::ensure;
 use bench::Port;
 use bench::counters::monitor::{Monitor, Sample};
 use harness::Status;
+use report::text::printable_lines;
 
 /// Show each port's live rates of bytes, packets and errors
 #[derive(clap::Args)]
@@ -46,6 +47,7 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 impl Counters {
     pub fn run(self) -> anyhow::Result<Status> {
         let mut monitor = Monitor::start(self.ports()?);
+        let mut gone = Vec::new();
         for nth in 0..self.count.unwrap_or(u64::MAX) {
             thread::sleep(self.interval);
             let samples = monitor.sample();
@@ -53,15 +55,20 @@ impl Counters {
             if !self.json && (nth == 0 || samples.len() > 1) {
                 text = format!("{}{}\n", if nth == 0 { "" } else { "\n" }, Sample::heading());
             }
-            for sample in samples {
-                text += &if self.json { serde_json::to_string(&sample)? } else { sample.to_string() };
+            for sample in &samples {
+                text += &if self.json { serde_json::to_string(sample)? } else { printable_lines(&sample.to_string()) };
                 text.push('\n');
             }
             match io::stdout().write_all(text.as_bytes()) {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
                 written => written?,
             }
+            gone = samples.iter().filter(|it| it.gone).map(|it| format!("{}/{}", it.device, it.port)).collect();
+            if gone.len() == samples.len() {
+                break;
+            }
         }
+        ensure!(gone.is_empty(), "the device of {} is gone; ask `verbcheck doctor`", gone.join(", "));
         Ok(Status::AsExpected)
     }
 

@@ -32,6 +32,9 @@ impl Diff {
         let (old, new) = (Report::load(&self.old)?, Report::load(&self.new)?);
         let diff = report::diff::Diff::between(&old, &new);
         ensure!(diff.compared > 0, "the reports have no case in common; make both with the same filters");
+        if let Some(why) = diff.inconclusive.as_ref().filter(|_| !diff.has_regressed()) {
+            bail!("{why}");
+        }
         if self.json { super::print_json(&diff) } else { super::print(&diff) }?;
         Ok(if diff.has_regressed() { Status::Misbehaved } else { Status::AsExpected })
     }
@@ -40,6 +43,12 @@ impl Diff {
         let (old, new) = (bench::Report::load(&self.old)?, bench::Report::load(&self.new)?);
         let diff = bench::diff::Diff::between(&old, &new);
         ensure!(diff.compared > 0, "the reports have no bench in common; make both with the same flags");
+        let measured =
+            |report: &bench::Report| report.results.iter().any(|result| result.verdict != bench::Verdict::NotRun);
+        ensure!(
+            diff.has_regressed() || (measured(&old) && measured(&new)),
+            "no bench ran in one of the reports; make it again"
+        );
         if self.json { super::print_json(&diff) } else { super::print(&diff) }?;
         Ok(if diff.has_regressed() { Status::Misbehaved } else { Status::AsExpected })
     }

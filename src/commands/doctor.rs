@@ -1,13 +1,20 @@
 //! `verbcheck doctor`
 
 use std::fmt::{self, Write};
+use std::time::Duration;
 
-use harness::Status;
+use anyhow::Context;
+use harness::{Errand, Status, Supervisor};
 use introspection::diagnosis::{self, Choice, DeviceListing, Diagnosis, Finding, PortListing};
 use introspection::{DeviceFlags, DeviceIds};
+use report::text::printable_lines;
+use serde::{Deserialize, Serialize};
+
+/// Each address that leads nowhere takes seconds, and a machine may have many ports.
+const DEADLINE: Duration = Duration::from_secs(600);
 
 /// List devices, prove loopback, and say what stops or slows the suite here and how to mend it
-#[derive(clap::Args)]
+#[derive(clap::Args, Serialize, Deserialize)]
 #[command(after_help = "It changes nothing. Exit status: 0 the suite can run with these flags, 2 it cannot.")]
 pub struct Doctor {
     /// Print JSON
@@ -20,15 +27,37 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self) -> anyhow::Result<Status> {
-        let diagnosis = diagnosis::diagnose(&self.device, &super::profile::case_names());
-        if self.json {
-            super::print_json(&diagnosis)?;
-        } else {
-            let mut text = String::new();
-            write_diagnosis(&mut text, &diagnosis)?;
-            super::print(text)?;
+        let examined = Supervisor::start(None)?.run("doctor", &self, DEADLINE)?;
+        if !examined.output.is_empty() {
+            eprintln!("{}", printable_lines(&examined.output));
         }
-        Ok(if diagnosis.can_run { Status::AsExpected } else { Status::Untested })
+        let Examination { text, can_run } = examined.answer.context("the devices could not be examined")?;
+        super::print(printable_lines(&text))?;
+        Ok(if can_run { Status::AsExpected } else { Status::Untested })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Examination {
+    text: String,
+    can_run: bool,
+}
+
+harness::errand!(Doctor);
+
+/// In a worker, since the provider may crash, or print what a terminal should not get.
+impl Errand for Doctor {
+    type Answer = Examination;
+
+    fn perform(self) -> Examination {
+        let diagnosis = diagnosis::diagnose(&self.device, &super::profile::case_names());
+        let mut text = String::new();
+        if self.json {
+            text = serde_json::to_string_pretty(&diagnosis).expect("a diagnosis has only string keys") + "\n";
+        } else {
+            write_diagnosis(&mut text, &diagnosis).expect("a string takes any text");
+        }
+        Examination { text, can_run: diagnosis.can_run }
     }
 }
 

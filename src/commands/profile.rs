@@ -98,7 +98,9 @@ impl Record {
 fn left_out(report: &Report, catalogue: &[String]) -> Vec<String> {
     let not_run = report.cases.iter().filter(|case| case.raw.ending == Ending::NotRun).count();
     let unknown = report.cases.iter().filter(|case| !catalogue.contains(&case.name)).count();
-    let counts = [(not_run, "did not run"), (unknown, "this release does not have")];
+    let hindered = report.cases.iter().filter(|case| met_host_trouble(&case.raw)).count();
+    let counts =
+        [(not_run, "did not run"), (unknown, "this release does not have"), (hindered, "met trouble on the host")];
     let counts = counts.into_iter().filter(|&(count, _)| count > 0);
     let strays = report.stray_kernel_errors.iter().map(|stray| &stray.error.headline);
     (counts.map(|(count, why)| format!("left out the cases that {why}: {count}")))
@@ -106,9 +108,14 @@ fn left_out(report: &Report, catalogue: &[String]) -> Vec<String> {
         .collect()
 }
 
+/// The first release's reports hold such trouble as the device's fault.
+fn met_host_trouble(raw: &Outcome) -> bool {
+    harness::host_trouble::cause(raw, &Vec::from_iter(&raw.failed_checks), None).is_some()
+}
+
 fn run_of(report: &Report, catalogue: &[String]) -> Run {
     let on = &report.environment;
-    let cases = report.cases.iter().filter(|case| catalogue.contains(&case.name));
+    let cases = report.cases.iter().filter(|case| catalogue.contains(&case.name) && !met_host_trouble(&case.raw));
     Run {
         ids: DeviceIds { vendor: on.vendor_id, part: on.vendor_part_id },
         features: on.features.iter().filter(|(_, has)| **has).filter_map(|(name, _)| name.parse().ok()).collect(),

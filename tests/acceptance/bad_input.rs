@@ -54,9 +54,22 @@ fn too_little_locked_memory_is_refused() {
 }
 
 #[test]
-fn a_guest_without_qemu_is_refused() {
-    let output = Command::new(VERBCHECK).args(["run", "--guest"]).env("PATH", "/no/such/folder").output().unwrap();
-    let status = output.status.code().unwrap().try_into().unwrap();
-    let finished = Finished { status, text: String::from_utf8(output.stderr).unwrap() };
-    assert_refusal(finished, "needs qemu-system-x86_64", "apt-get install qemu-system-x86");
+fn a_guest_that_cannot_be_had_is_refused() {
+    let attempt = |command: &mut Command| {
+        let output = command.output().unwrap();
+        Finished {
+            status: output.status.code().unwrap().try_into().unwrap(),
+            text: String::from_utf8(output.stderr).unwrap(),
+        }
+    };
+    let guest = |flags: &[&str]| {
+        let mut command = Command::new(VERBCHECK);
+        command.args(["run", "--guest"]).args(flags);
+        command
+    };
+    assert_refusal(attempt(&mut guest(&["--kernel", "2.4"])), "has Linux 2.4 (they have: ", "6.12");
+    assert_refusal(attempt(&mut guest(&["--rdma-core", "1"])), "has rdma-core 1 (they have: ", "`latest`");
+    let cache = tempfile::tempdir().unwrap();
+    let without_apt = attempt(guest(&[]).env("PATH", "/no/such/folder").env("XDG_CACHE_HOME", cache.path()));
+    assert_refusal(without_apt, "apt-get, which is not installed", "give --kernel");
 }

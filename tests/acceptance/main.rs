@@ -3,6 +3,7 @@
 mod bad_input;
 mod bench;
 mod commands;
+mod hindrances;
 mod lab;
 mod new_nic;
 mod ordinary_user;

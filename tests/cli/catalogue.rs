@@ -21,6 +21,14 @@ fn every_test_of_rdma_unit_test_is_replaced_and_no_other_is_named() {
 }
 
 #[test]
+fn no_released_name_is_lost() {
+    let cases = catalogue();
+    let names: BTreeSet<&str> = cases.iter().map(|case| case["name"].as_str().unwrap()).collect();
+    let released: BTreeSet<&str> = include_str!("../../cases/released-names.txt").lines().collect();
+    assert_eq!(&released - &names, BTreeSet::new(), "scripts and profiles rely on these names");
+}
+
+#[test]
 fn the_default_tier_has_a_thousand_cases() {
     assert!(catalogue().iter().filter(|case| case["tier"] == "default").count() >= 1000);
 }

@@ -20,6 +20,22 @@ fn case_names() -> Vec<String> {
 }
 
 #[test]
+fn trouble_on_the_host_is_not_recorded_as_the_nics_fault() {
+    let folder = tempfile::tempdir().unwrap();
+    let case = |name: &str, observed: &str| {
+        let raw = serde_json::json!({ "ending": { "kind": "finished" }, "failed_checks": [{ "observed": observed }] });
+        serde_json::json!({ "name": name, "verdict": "fail", "raw": raw })
+    };
+    let cases =
+        [case("cq_ex::passes::pass_can_run_dry", "EMFILE"), case("srq::creation::creation_does_not_arm", "EPERM")];
+    let report = serde_json::json!({ "format": 1, "environment": { "profile": "generic" }, "cases": cases });
+    std::fs::write(folder.path().join("report.json"), report.to_string()).unwrap();
+    let recorded = verbcheck(["profile", "record", folder.path().to_str().unwrap()]);
+    assert!(recorded.stdout.contains("EPERM") && !recorded.stdout.contains("EMFILE"), "{}", recorded.stdout);
+    assert!(recorded.stderr.contains("met trouble on the host: 1"), "{}", recorded.stderr);
+}
+
+#[test]
 fn a_misspelt_case_gets_its_line_and_the_nearest_name() {
     let (folder, case) = (TempDir::new().unwrap(), &case_names()[0]);
     let file = saved(&folder, "a.toml", format!("format = 1\nname = 'a'\n[[skip]]\ncases = ['x{case}']\nwhy = '-'\n"));

@@ -5,6 +5,13 @@ use std::fs;
 use crate::verbcheck;
 
 #[test]
+fn a_file_that_no_selected_case_would_run_is_refused() {
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/cases/model/tests/format-1.replay.json");
+    let refused = verbcheck(["run", "--guest", "mr::", "--replay", file]);
+    assert!(refused.status == 2 && refused.stderr.contains("select `walk::programs::"), "{}", refused.stderr);
+}
+
+#[test]
 fn an_unfit_file_is_refused_before_a_guest_boots() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("walk.replay.json");

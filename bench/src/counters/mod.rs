@@ -158,8 +158,11 @@ impl Counters {
     }
 
     pub fn read(&self) -> Reading {
-        let traffic = self.traffic.each_ref().map(|counter| counter.as_ref()?.read());
-        Reading { at: Instant::now(), traffic, errors: self.errors.values().map(Counter::read).collect() }
+        // The net device outlives a software device, and its counters would go on giving zero.
+        let is_present = !self.port.is_gone();
+        let read = |counter: &Counter| counter.read().filter(|_| is_present);
+        let traffic = self.traffic.each_ref().map(|counter| read(counter.as_ref()?));
+        Reading { at: Instant::now(), traffic, errors: self.errors.values().map(read).collect() }
     }
 
     /// What happened from `before` to `after`, both of which these counters gave.

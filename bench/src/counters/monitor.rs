@@ -43,6 +43,8 @@ pub struct Sample {
     pub seconds: f64,
     pub device: String,
     pub port: u8,
+    /// The device has been removed, so nothing can be read.
+    pub gone: bool,
     pub link: Link,
     pub sent: Rates,
     pub received: Rates,
@@ -90,6 +92,7 @@ impl Sample {
             seconds: moved.seconds,
             device: counters.port.device.clone(),
             port: counters.port.number,
+            gone: counters.port.is_gone(),
             sent,
             received,
             errors_per_s: rate(if counters.errors.is_empty() { Change::Unreadable } else { all_errors }, 1.0),
@@ -110,14 +113,17 @@ fn line(port: &str, figures: [String; 5], link: &str) -> String {
 
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { sent, received, .. } = self;
+        let (Self { sent, received, .. }, port) = (self, format!("{}/{}", self.device, self.port));
+        if self.gone {
+            return write!(f, "{port:14} the device is gone");
+        }
         let rates =
             [sent.gbit_per_s, sent.packets_per_s, received.gbit_per_s, received.packets_per_s, self.errors_per_s];
         let figures = rates.map(|rate| match rate {
             Rate::Known(rate) => figure(rate),
             Rate::Flagged(flag) => flag.to_string(),
         });
-        f.write_str(&line(&format!("{}/{}", self.device, self.port), figures, &self.link.to_string()))?;
+        f.write_str(&line(&port, figures, &self.link.to_string()))?;
         if sent.counts.bytes_from == Some(Source::NetDevice) {
             f.write_str("; bytes are the net device's")?;
         }

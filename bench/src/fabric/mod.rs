@@ -49,10 +49,10 @@ const MOST_ORDERED_PAIRS: usize = hosts::MOST_HOSTS * hosts::MOST_HOSTS;
 
 /// Runs what the options ask for, and prints and saves the results. An error means that nothing was judged.
 pub fn run(options: &Options) -> Result<Outcome, Error> {
+    let _folder = output::claim_folder(options.report.as_deref(), "fabric", Report::would_displace)?;
     let hosts = hosts::gather(&options.hosts, options.hosts_file.as_deref())?;
     plan::check(options)?;
     let launcher = Launcher::new(&options.reach, &hosts)?;
-    output::prepare_folder(options.report.as_deref(), "fabric", Report::would_displace)?;
     let mut fleet = Fleet::new(launcher, hosts.len(), options.reach.host_timeout)?;
 
     let (mut report, clock) = (blank_report(), Instant::now());

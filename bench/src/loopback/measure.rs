@@ -12,10 +12,10 @@ use crate::engine::{Flow, Latencies, Workload};
 use crate::error::require;
 use crate::{Error, Measure, Port};
 
-/// Runs a workload on a route, and judges it by the options' limits.
-pub fn measure(route: &Route, workload: &Workload, options: &Options) -> Measurement {
+/// The result of a bench before it has run.
+pub(super) fn blank(route: &Route, workload: &Workload, options: &Options) -> Measurement {
     let rate = options.limits.link_rate.or(route.link_rate()).filter(|_| workload.measure == Measure::Bandwidth);
-    let mut result = Measurement {
+    Measurement {
         bench: route.bench(workload),
         gbit_per_s: None,
         msg_per_s: None,
@@ -30,7 +30,12 @@ pub fn measure(route: &Route, workload: &Workload, options: &Options) -> Measure
         counters: BTreeMap::new(),
         verdict: Verdict::Measured,
         message: String::new(),
-    };
+    }
+}
+
+/// Runs a workload on a route, and judges it by the options' limits.
+pub fn measure(route: &Route, workload: &Workload, options: &Options) -> Measurement {
+    let mut result = blank(route, workload, options);
     let counters: Vec<_> = route.nics().map(|nic| Counters::of(&Port::of(&nic.target))).collect();
     let before: Vec<_> = counters.iter().map(Counters::read).collect();
     let rounds = run_rounds(route, workload, options, &mut result);

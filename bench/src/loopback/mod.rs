@@ -1,15 +1,15 @@
-//! `verbcheck bench`: both ends of each link in this process.
+//! `verbcheck bench`: both ends of each link in one process.
 
 mod calibrate;
-mod in_guest;
+mod errands;
 mod judge;
 mod measure;
 mod options;
 mod pair;
 mod plan;
 mod route;
+mod supervised;
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::{Instant, SystemTime};
 
@@ -19,7 +19,9 @@ pub use pair::Pair;
 use report::bench::table::Table;
 use report::bench::{Report, Verdict};
 pub use route::Route;
+use supervised::Benches;
 
+use self::errands::Programme;
 use crate::error::require;
 use crate::{Error, output};
 
@@ -35,35 +37,32 @@ pub enum Outcome {
 
 /// Runs what the options ask for, and prints and saves the results. An error means that nothing was judged.
 pub fn run(options: &Options) -> Result<Outcome, Error> {
-    let wishes = plan::wishes(options)?;
-    output::prepare_folder(options.report.as_deref(), "bench", Report::would_displace)?;
-    if options.guest && !in_guest::is_inside() {
-        return in_guest::run(options);
-    }
+    harness::serve_if_asked();
+    let _folder = output::claim_folder(options.report.as_deref(), "bench", Report::would_displace)?;
+    plan::wishes(options)?;
     require!(options.guest || !options.software.is_chosen(), "--kernel, --module and --rdma-core need --guest");
 
-    let mut remarks = Vec::new();
-    let routes = Route::chosen(options, &mut remarks)?;
-    let mut plan = Vec::new();
-    for route in &routes {
-        plan.extend(plan::admitted(&wishes, route, &mut remarks)?.into_iter().map(|workload| (route, workload)));
-    }
-    let benches: Vec<_> = plan.iter().map(|(route, workload)| route.bench(workload)).collect();
-    remarks.extend(judge::remarks(options, &routes, &benches));
-
-    let (started, clock) = (humantime::format_rfc3339_seconds(SystemTime::now()).to_string(), Instant::now());
-    let environment = environment(options, &routes);
-    let mut report =
-        Report { format: report::FORMAT, started, seconds: 0.0, environment, remarks, results: Vec::new() };
+    let (mut benches, Programme { facts, software, remarks, trials }) = Benches::start(options)?;
     let show = |text: String| output::show(options.json, &text);
-    report.environment.iter().for_each(|(name, value)| show(format!("{name:10} {value}\n")));
-    report.remarks.iter().for_each(|remark| show(format!("Note: {remark}.\n")));
+    facts.iter().for_each(|(name, value)| show(format!("{name:10} {value}\n")));
+    remarks.iter().for_each(|remark| show(format!("Note: {remark}.\n")));
+    let (started, clock) = (humantime::format_rfc3339_seconds(SystemTime::now()).to_string(), Instant::now());
+    let (environment, results, kernel_errors) = (facts.into_iter().chain(software).collect(), Vec::new(), Vec::new());
+    let mut report =
+        Report { format: report::FORMAT, started, seconds: 0.0, environment, remarks, results, kernel_errors };
 
-    let mut table = Table::new(benches.iter().map(|bench| bench.traffic().len()).fold(7, usize::max));
-    for (route, workload) in plan {
-        let result = measure(route, &workload, options);
-        show(table.lines(&result));
-        report.results.push(result);
+    let mut table = Table::new(trials.iter().map(|trial| trial.blank.bench.traffic().len()).fold(7, usize::max));
+    for (at, trial) in trials.iter().enumerate() {
+        if benches.run(trial, &mut report) {
+            show(table.lines(&report.results[at]));
+        }
+    }
+    if let Some(why) = benches.finish(&mut report) {
+        show(format!("\nNote: no more benches were run: {why}.\n"));
+        report.remarks.push(format!("no more benches were run: {why}"));
+    }
+    for stray in &report.kernel_errors {
+        show(format!("\nKernel error in the {}:\n{}\n", stray.suspects.join(", "), stray.error.log));
     }
     report.seconds = clock.elapsed().as_secs_f64();
     show(format!("\n{} in {:.1} s\n", summary(&report), report.seconds));
@@ -77,19 +76,6 @@ pub fn run(options: &Options) -> Result<Outcome, Error> {
         (_, true) => Outcome::Untested,
         _ => Outcome::AsExpected,
     })
-}
-
-fn environment(options: &Options, routes: &[Route]) -> BTreeMap<String, String> {
-    let versions = &routes[0].from.target.versions;
-    let host = || crate::sysfs::text("/proc/sys/kernel/hostname").unwrap_or_default();
-    let mut facts = BTreeMap::from([
-        ("machine".into(), if options.guest { "SoftRoCE guest".into() } else { host() }),
-        ("kernel".into(), versions.kernel.clone()),
-        ("rdma-core".into(), versions.rdma_core.clone()),
-        ("verbcheck".into(), env!("CARGO_PKG_VERSION").into()),
-    ]);
-    facts.extend(routes.iter().flat_map(Route::facts));
-    facts
 }
 
 fn summary(report: &Report) -> String {

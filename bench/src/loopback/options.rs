@@ -6,12 +6,13 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 use introspection::DeviceFlags;
+use serde::{Deserialize, Serialize};
 
 use crate::values::{Sizes, positive, seconds, share, sizes, word};
 use crate::{Measure, Op, PostApi, Transport};
 
 /// Measure bandwidth, message rate and latency in loopback
-#[derive(clap::Parser, Clone, Debug)]
+#[derive(clap::Parser, Clone, Debug, Serialize, Deserialize)]
 #[command(
     after_help = "Exit status: 0 all was measured and met any limits, 1 a limit was missed or the NIC misbehaved, \
                         2 something could not be measured."
@@ -76,6 +77,7 @@ pub struct Options {
 
     /// Write report.json and report.html into this folder
     #[arg(long, value_name = "DIR")]
+    #[serde(skip)]
     pub(super) report: Option<PathBuf>,
 
     #[command(flatten)]
@@ -104,15 +106,20 @@ pub struct Options {
     pub(super) guest: bool,
 
     #[command(flatten, next_help_heading = "Guest")]
+    #[serde(skip)]
     pub(super) software: guest::Software,
 
     /// Cargo passes this to every bench
     #[arg(long, hide = true)]
     bench: bool,
+
+    /// The harness starts this program again with one of these, and [`run`](super::run) then plays that part
+    #[arg(long, alias = "serve-as-executor", hide = true)]
+    serve_as_worker: bool,
 }
 
 /// What decides the exit status.
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args, Clone, Debug, Serialize, Deserialize)]
 #[command(about = None, long_about = None, next_help_heading = "Verdict")]
 pub(super) struct Limits {
     /// Fail RC write, read and send of 64 KiB or more below this share of the link, such as 90% or 0.9
@@ -143,7 +150,7 @@ impl Limits {
 }
 
 /// The parts of the tuning that are not left to calibration and defaults.
-#[derive(clap::Args, Clone, Copy, Debug)]
+#[derive(clap::Args, Clone, Copy, Debug, Serialize, Deserialize)]
 #[command(about = None, long_about = None, next_help_heading = "Tuning")]
 pub(super) struct Pins {
     /// Post with ibv_post_send (classic) or ibv_wr_* (wr) [default: calibrated]

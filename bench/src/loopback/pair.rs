@@ -31,6 +31,7 @@ impl Pair {
     }
 
     pub fn run(&mut self, duration: Duration) -> Result<Round, Error> {
+        harness::check::progress("a round begins");
         let results = engine::run(&mut self.0, duration, &AtomicBool::new(false), || ());
         let errors = results.iter().filter_map(|result| result.as_ref().err());
         errors.min_by_key(|error| error.distance_from_cause()).cloned().map_or(Ok(()), Err)?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use introspection::{DeviceFlags, Profile};
+use introspection::{DeviceFlags, Profile, Target};
 use report::bench::Bench;
 
 use super::Options;
@@ -24,6 +24,11 @@ fn open(options: &Options, flags: &DeviceFlags) -> Result<Nic, Error> {
     let target = introspection::select(flags).map_err(Error::refused)?;
     // No bench depends on the profile, but a wrong one is still the user's to hear of.
     Profile::choose(flags, target.ids).map_err(Error::refused)?;
+    harness::check::progress("a port is chosen");
+    nic(options, target)
+}
+
+fn nic(options: &Options, target: Target) -> Result<Nic, Error> {
     Ok(Nic::open(target)?.with_strict_ordering(options.strict_ordering))
 }
 
@@ -31,6 +36,12 @@ impl Route {
     /// A port to itself.
     pub fn within(nic: Nic) -> Self {
         Self { from: nic.clone(), to: nic }
+    }
+
+    /// From one port that was chosen before to another, or to itself.
+    pub(super) fn between(options: &Options, [from, to]: &[Target; 2]) -> Result<Self, Error> {
+        let near = nic(options, from.clone())?;
+        Ok(if from == to { Self::within(near) } else { Self { from: near, to: nic(options, to.clone())? } })
     }
 
     /// The routes that the options ask for: at least one.

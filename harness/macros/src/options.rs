@@ -20,6 +20,7 @@ pub struct Options {
     alone: bool,
     unproven: bool,
     soaks: bool,
+    replays: bool,
 }
 
 impl Options {
@@ -39,10 +40,11 @@ impl Options {
             "alone" => self.alone = true,
             "unproven" => self.unproven = true,
             "soaks" => self.soaks = true,
+            "replays" => self.replays = true,
             _ => {
                 return Err(option.error(
                     "expected required, convention, needs, replaces, tier, alone, unproven, exhausts, kills_kernel, \
-                     seconds or soaks",
+                     seconds, soaks or replays",
                 ));
             }
         }
@@ -51,7 +53,7 @@ impl Options {
 
     /// The options as fields of a `Declaration`.
     pub fn into_fields(self, case: &Ident) -> syn::Result<TokenStream> {
-        let Self { basis, tier, replaces, needs, hazard, seconds, alone, unproven, soaks } = self;
+        let Self { basis, tier, replaces, needs, hazard, seconds, alone, unproven, soaks, replays } = self;
         let basis = basis.ok_or_else(|| Error::new(case.span(), "a case is `required` or `convention`"))?;
         let tier = tier.unwrap_or_else(|| format_ident!("Default"));
         let hazard = hazard.map_or_else(|| quote!(None), |hazard| quote!(Some(#hazard)));
@@ -66,6 +68,7 @@ impl Options {
             alone: #alone,
             unproven: #unproven,
             soaks: #soaks,
+            replays: #replays,
         })
     }
 }

@@ -10,7 +10,7 @@ use nix::libc;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{ForkResult, fork, getppid, setpgid};
 
-fn only_in_guest() {
+pub fn only_in_guest() {
     if std::env::var_os(guest::DISPOSABLE).is_none() {
         check::skip("it harms the kernel");
     }
@@ -52,8 +52,7 @@ fn known_warning() {
 #[conformance(required)]
 fn flaky_warning() {
     only_in_guest();
-    let folder = harness::setting().report_dir.clone().unwrap_or_else(std::env::temp_dir);
-    if File::create_new(folder.join("has-warned")).is_ok() {
+    if is_first_run() {
         warn("specimen_flaky");
     }
 }
@@ -111,6 +110,32 @@ fn cannot_be_killed() {
 /// It runs until the file `release` appears in the report's folder, having made the file `stalled` there.
 #[conformance(required, seconds = 600)]
 fn stalls() {
+    stall();
+}
+
+/// On its first run only, it raises a WARNING, and then stalls likewise.
+#[conformance(required, seconds = 600)]
+fn warns_once_and_waits() {
+    only_in_guest();
+    if is_first_run() {
+        warn("specimen_once");
+        stall();
+    }
+}
+
+/// Its device writes where the IOMMU does not let it.
+#[conformance(required)]
+fn strays_in_dma() {
+    only_in_guest();
+    fs::write("/dev/kmsg", "<3>DMAR: [DMA Write NO_PASID] Request device [3b:00.0] fault addr 0x1000\n").unwrap();
+}
+
+fn is_first_run() -> bool {
+    let folder = harness::setting().report_dir.clone().unwrap_or_else(std::env::temp_dir);
+    File::create_new(folder.join("has-warned")).is_ok()
+}
+
+pub fn stall() {
     let Some(folder) = &harness::setting().report_dir else { check::skip("it needs --report") };
     File::create(folder.join("stalled")).unwrap();
     while !folder.join("release").exists() {

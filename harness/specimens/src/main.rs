@@ -1,5 +1,6 @@
 //! Cases that misbehave on purpose, to test the harness. Run them with `--guest --profile profile.toml`.
 
+mod device;
 mod kernel;
 mod process;
 mod verdict;

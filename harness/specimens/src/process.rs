@@ -24,6 +24,19 @@ fn exits() {
     std::process::exit(0);
 }
 
+/// It forks a child that never ends, and waits.
+#[conformance(required, seconds = 600)]
+fn forks_and_waits() {
+    // SAFETY: a worker has one thread, so its child may do anything.
+    if unsafe { nix::unistd::fork() }.unwrap().is_child() {
+        nix::sys::prctl::set_name(c"forked-child").unwrap();
+        loop {
+            thread::park();
+        }
+    }
+    crate::kernel::stall();
+}
+
 /// It panics.
 #[conformance(convention)]
 fn panics() {

@@ -10,7 +10,7 @@ use anstream::ColorChoice;
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 use libtest_mimic::ColorSetting;
-use report::text::{Account, Overview, counts, printable};
+use report::text::{Account, Overview, counts, printable, printable_lines};
 use report::{CaseResult, Report, StrayKernelError, Verdict};
 
 use super::libtest::Feed;
@@ -58,23 +58,27 @@ impl Console {
     }
 
     pub fn announce(&self, text: &str) {
-        self.print(format_args!("{NOTABLE}note{NOTABLE:#}: {}", printable(text)));
+        self.print(format_args!("{NOTABLE}note{NOTABLE:#}: {}", printable_lines(text)));
     }
 
     /// Begins showing results. `cases` are in the order of their running, and `runs` counts repeats.
-    pub fn open(&mut self, options: &RunOptions, cases: &[&'static Case], runs: usize, workers: usize) {
+    pub fn open(&mut self, options: &RunOptions, cases: &[&'static Case], repeat: u32, runs: usize, workers: usize) {
         if self.yields_stdout {
             self.feed = Some(Feed::start(&options.libtest, cases, catalogue().len() - cases.len()));
             return;
         }
         let plural = if cases.len() == 1 { "" } else { "s" };
-        let repeats = if options.repeat > 1 { format!(" {} times", options.repeat) } else { String::new() };
+        let repeats = if repeat > 1 { format!(" {repeat} times") } else { String::new() };
         self.print(format_args!("\nrunning {} case{plural}{repeats}, up to {workers} at a time", cases.len()));
         let style = ProgressStyle::with_template("{elapsed:>4} [{bar:24}] {pos}/{len} {wide_msg}");
         self.bar = ProgressBar::new(runs as u64).with_style(style.expect("it is well formed").progress_chars("=> "));
         if !self.bar.is_hidden() {
             self.bar.enable_steady_tick(Duration::from_millis(250));
         }
+    }
+
+    pub fn warn(&self, text: &str) {
+        self.print(format_args!("{NOTABLE}warning{NOTABLE:#}: {}", printable(text)));
     }
 
     pub fn started(&self, case: &str) {
@@ -138,11 +142,14 @@ impl Console {
         let strays = report.stray_kernel_errors.iter().map(|stray| format!("of no one case: {}", stray.error.headline));
         self.list("failures", report.failing_loss().into_iter().chain(strays).chain(failures).collect());
         self.print("");
-        report.remarks.iter().for_each(|remark| self.announce(remark));
+        // With status 2, why the run is unfinished is printed last, as its error.
+        let is_error = |remark: &&String| status == Status::Untested && report.unfinished.as_ref() == Some(remark);
+        report.remarks.iter().filter(|remark| !is_error(remark)).for_each(|remark| self.announce(remark));
         if let Some(page) = page {
             self.print(format_args!("report: {}", page.display()));
         }
         let (style, word) = match status {
+            Status::Untested if report.unfinished.is_some() => (NOTABLE, "unfinished"),
             Status::AsExpected => (GOOD, "ok"),
             Status::Misbehaved => (BAD, "FAILED"),
             Status::Untested => (NOTABLE, "not tested"),

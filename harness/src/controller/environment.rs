@@ -1,14 +1,18 @@
 //! Describes where a run takes place, for its first lines and for its report.
 
+use guest::Inventory;
 use introspection::Feature;
 use report::Environment;
 
 use crate::wire::Site;
-use crate::{Error, RunOptions, Setting};
+use crate::{RunOptions, Setting};
 
-pub fn describe(site: &Site, setting: &Setting, options: &RunOptions) -> Environment {
+/// How the `machine` of a report from a guest begins. Its flags follow.
+pub const GUEST: &str = "SoftRoCE guest";
+
+pub fn describe(site: &Site, setting: &Setting, options: &RunOptions, of_guest: Inventory) -> Environment {
     let target = &site.target;
-    let guest = || [vec!["SoftRoCE guest".to_owned()], options.software_arguments()].concat().join(" ");
+    let guest = || [vec![GUEST.to_owned()], options.software_arguments()].concat().join(" ");
     Environment {
         verbcheck: env!("CARGO_PKG_VERSION").into(),
         machine: if options.guest { guest() } else { site.host_name.clone() },
@@ -28,6 +32,7 @@ pub fn describe(site: &Site, setting: &Setting, options: &RunOptions) -> Environ
         seed: setting.seed,
         tier: setting.tier,
         timeout_scale: setting.timeout_scale,
+        software: site.software.clone().into_iter().chain(of_guest).collect(),
     }
 }
 
@@ -45,18 +50,8 @@ pub fn caveats(site: &Site, setting: &Setting) -> Vec<String> {
     let blind = site.kernel_log_unreadable.iter().map(|why| {
         format!("the kernel log cannot be read ({why}), so WARNINGs and oopses will go unseen; run as root to see them")
     });
-    let lost = profile.lost_features(&target.features).into_iter().map(|feature| {
+    let lost = profile.lost_on(target).into_iter().map(|feature| {
         format!("profile {} expects {}, which the device has lost", profile.name(), feature.description())
     });
     profile.caveats(target.ids, &target.versions).into_iter().chain(blind).chain(lost).collect()
-}
-
-/// Refuses to mix results from different NICs, software or settings in one report.
-pub fn check_is_same(earlier: &Environment, now: &Environment) -> Result<(), Error> {
-    const MAY_CHANGE: [&str; 5] = ["device", "address", "machine", "kernel log", "timeout scale"];
-    let mut rows = earlier.rows().into_iter().zip(now.rows());
-    match rows.find(|(was, is)| was != is && !MAY_CHANGE.contains(&was.0)) {
-        Some(((name, was), (_, is))) => Err(Error::ResumedElsewhere { name, was, is }),
-        None => Ok(()),
-    }
 }

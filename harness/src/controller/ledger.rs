@@ -6,14 +6,14 @@ use std::{fs, io};
 
 use introspection::{CaseProfile, Profile, Versions};
 use report::journal::{Entry, Journal};
-use report::{CaseResult, KernelError, Report, StrayKernelError, Tier, Verdict};
+use report::{CaseResult, Ending, KernelError, Report, StrayKernelError, Tier, Verdict};
 
 use super::console::Console;
-use crate::judge::{self, Standing};
+use crate::judge::{self, Judgement, Standing};
 use crate::recorder::Attachment;
 use crate::registry::Case;
 use crate::wire::Run;
-use crate::{Error, RunOptions};
+use crate::{Error, RunOptions, host_trouble};
 
 /// What a result is judged against, and how it can be had again.
 pub struct Terms<'a> {
@@ -21,6 +21,7 @@ pub struct Terms<'a> {
     pub profile: Profile,
     pub versions: Versions,
     pub tier: Tier,
+    pub repeat: u32,
     pub report_dir: Option<PathBuf>,
     /// The words that a rerun command begins with.
     pub command: Vec<String>,
@@ -49,8 +50,8 @@ impl<'a> Ledger<'a> {
 
     /// How many more times `case` has to run.
     pub fn runs_left(&self, case: &Case) -> usize {
-        let done = self.results.get(&case.name).map_or(0, |result| result.runs.values().sum::<usize>().max(1));
-        (self.terms.options.repeat as usize).saturating_sub(done)
+        let repeat = self.terms.repeat as usize;
+        repeat.saturating_sub(self.results.get(&case.name).map_or(0, |result| runs_done(result, repeat)))
     }
 
     /// Whether `--fail-fast` ends the run.
@@ -65,7 +66,12 @@ impl<'a> Ledger<'a> {
     /// Puts on record that `case` is about to run.
     pub fn begin(&mut self, case: &Case, entry: fn(String) -> Entry) -> Result<(), Error> {
         self.console.started(&case.name);
-        self.journal(&entry(case.name.clone()))?;
+        self.journal_durably(&entry(case.name.clone()))
+    }
+
+    /// As [`journal`](Self::journal), and the entry survives if this machine goes down.
+    pub fn journal_durably(&mut self, entry: &Entry) -> Result<(), Error> {
+        self.journal(entry)?;
         // A case in a guest cannot take this machine's disk cache with it.
         Ok(self.journal.as_ref().filter(|_| !self.terms.options.guest).map_or(Ok(()), Journal::sync)?)
     }
@@ -73,8 +79,10 @@ impl<'a> Ledger<'a> {
     /// Takes in one of the runs that were planned for `case`.
     pub fn record(&mut self, case: &Case, run: Run) -> Result<(), Error> {
         let result = self.result(case, run);
-        let mut runs = self.results.get(&case.name).map(|earlier| earlier.runs.clone()).unwrap_or_default();
-        if self.terms.options.repeat > 1 {
+        // A run that is resumed with `--repeat` has one result that was not counted.
+        let counted = |it: &CaseResult| if it.runs.is_empty() { [(it.verdict, 1)].into() } else { it.runs.clone() };
+        let mut runs = self.results.get(&case.name).filter(|_| self.terms.repeat > 1).map(counted).unwrap_or_default();
+        if self.terms.repeat > 1 {
             *runs.entry(result.verdict).or_default() += 1;
         }
         self.console.advance();
@@ -85,6 +93,21 @@ impl<'a> Ledger<'a> {
     pub fn amend(&mut self, case: &Case, run: Run) -> Result<(), Error> {
         let runs = self.results.get(&case.name).map(|earlier| earlier.runs.clone()).unwrap_or_default();
         self.keep_worst(case, CaseResult { runs, ..self.result(case, run) })
+    }
+
+    /// Whether `run` would count against the device. It is an error if the host is to blame.
+    pub fn would_blame(&self, case: &Case, run: &Run) -> Result<bool, Error> {
+        let Judgement { verdict, pinned_checks, .. } = self.judge(case, run);
+        if verdict <= Verdict::Known {
+            return Ok(false);
+        }
+        let checks = run.outcome.failed_checks.iter().enumerate();
+        let unpinned: Vec<_> = checks.filter(|(at, _)| !pinned_checks.contains(at)).map(|(_, check)| check).collect();
+        match host_trouble::cause(&run.outcome, &unpinned, run.memory_limit).filter(|_| verdict != Verdict::KernelError)
+        {
+            Some(cause) => Err(Error::Host { subject: case.name.clone(), cause }),
+            None => Ok(true),
+        }
     }
 
     pub fn is_pinned(&self, case: &Case, error: &KernelError) -> bool {
@@ -103,6 +126,17 @@ impl<'a> Ledger<'a> {
         self.console.stray(&stray);
         self.report.stray_kernel_errors.push(stray.clone());
         self.journal(&Entry::Stray(stray))
+    }
+
+    /// Shows a kernel error in the report of a run that ended before it was explained. The journal keeps it open.
+    pub fn leave_unexplained(&mut self, stray: StrayKernelError) {
+        let is_pinned = |name: &String| {
+            judge::pin_of(&stray.error, &self.terms.profile.for_case(name, &self.terms.versions)).is_some()
+        };
+        if !stray.suspects.iter().any(is_pinned) {
+            self.console.stray(&stray);
+            self.report.stray_kernel_errors.push(stray);
+        }
     }
 
     fn keep_worst(&mut self, case: &Case, new: CaseResult) -> Result<(), Error> {
@@ -133,10 +167,14 @@ impl<'a> Ledger<'a> {
         Ok(path)
     }
 
-    fn result(&self, case: &Case, mut run: Run) -> CaseResult {
+    fn judge(&self, case: &Case, run: &Run) -> Judgement {
         let declared = case.declaration;
         let standing = if declared.unproven { Standing::Unproven } else { Standing::Proven(declared.basis) };
-        let judgement = judge::judge(&run.outcome, standing, &self.profile_of(case));
+        judge::judge(&run.outcome, standing, &self.profile_of(case))
+    }
+
+    fn result(&self, case: &Case, mut run: Run) -> CaseResult {
+        let (declared, judgement) = (case.declaration, self.judge(case, &run));
         // An expected result is no reason to litter the temporary folder.
         let is_worth_keeping = self.terms.report_dir.is_some() || judgement.verdict > Verdict::Known;
         for file in run.attachments.iter().filter(|_| is_worth_keeping) {
@@ -164,15 +202,30 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// The report, in which those of `selected` that have no result were not run.
-    pub fn close(mut self, selected: &[&Case]) -> Report {
+    /// The report, in which those of `selected` that have had fewer runs than were asked for, and no failure, were not run.
+    pub fn close(mut self, selected: &[&Case], is_complete: bool) -> Report {
         // The report is about to be written, and that will tell if the disk is unwell.
-        let _ = self.journal(&Entry::Idle);
+        let _ =
+            self.journal(&Entry::Idle).and_then(|()| if is_complete { self.journal(&Entry::Complete) } else { Ok(()) });
+        let (repeat, strictness) = (self.terms.repeat as usize, self.report.strictness);
         for case in selected {
-            if !self.results.contains_key(&case.name) {
-                self.results.insert(case.name.clone(), self.result(case, Run::default()));
+            match self.results.get_mut(&case.name) {
+                None => _ = self.results.insert(case.name.clone(), self.result(case, Run::default())),
+                Some(result) if runs_done(result, repeat) < repeat && !result.verdict.fails(strictness) => {
+                    result.message =
+                        format!("the run ended after {} of its {repeat} repeats", runs_done(result, repeat));
+                    result.verdict = Verdict::NotRun;
+                }
+                Some(_) => {}
             }
         }
         Report { cases: self.results.into_values().collect(), ..self.report }
     }
+}
+
+/// A case that was skipped before it began, or that took its machine down, is not tried again.
+fn runs_done(result: &CaseResult, repeat: usize) -> usize {
+    let never_began = result.verdict == Verdict::Skip && result.raw.verbs.is_empty() && result.raw.checks == 0;
+    let took_machine_down = result.raw.ending == Ending::MachineLost && result.raw.kernel_errors.is_empty();
+    if never_began || took_machine_down { repeat } else { result.runs.values().sum::<usize>().max(1) }
 }

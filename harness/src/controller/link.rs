@@ -8,13 +8,12 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use report::{KernelError, Severity};
 
-use super::interrupt;
 use crate::wire::{self, Event, Inbox, Order};
-use crate::{Error, RunOptions, executor, kernel_error, worker};
+use crate::{Error, executor, interrupt, kernel_error, worker};
 
 /// How often a waiting controller looks for Ctrl-C.
 const GLANCE: Duration = Duration::from_millis(100);
@@ -48,17 +47,22 @@ enum Host {
 }
 
 impl Venue {
-    /// Gets a guest ready if the options ask for one, with `report_dir` writable in it.
-    pub fn prepare(options: &RunOptions, report_dir: Option<PathBuf>) -> Result<Self, Error> {
-        if !options.guest {
-            return Ok(Self::Here);
-        }
-        let (software, shares) = (options.software.clone(), report_dir.into_iter().collect());
-        let machine = guest::Machine::prepare(guest::Config { software, shares, ..Default::default() })?;
+    /// Gets a guest ready, with `report_dir` writable in it.
+    pub fn guest(software: &guest::Software, report_dir: Option<PathBuf>, timeout_scale: f64) -> Result<Self, Error> {
+        let config =
+            guest::Config { software: software.clone(), shares: Vec::from_iter(report_dir), ..Default::default() };
         Ok(Self::Guest {
-            machine: Arc::new(machine),
-            longest_silence: LONGEST_SILENCE.mul_f64(options.timeout_scale()).max(USUAL_SILENCE),
+            machine: Arc::new(interruptibly(|| guest::Machine::prepare(config))?),
+            longest_silence: LONGEST_SILENCE.mul_f64(timeout_scale).max(USUAL_SILENCE),
         })
+    }
+
+    /// What is known of the software from outside the machine.
+    pub fn inventory(&self) -> guest::Inventory {
+        match self {
+            Self::Here => guest::Inventory::new(),
+            Self::Guest { machine, .. } => machine.inventory(),
+        }
     }
 
     pub fn is_guest(&self) -> bool {
@@ -71,47 +75,51 @@ impl Venue {
             Self::Here => {
                 let ((their_orders, orders), (events, their_events)) = (io::pipe()?, io::pipe()?);
                 let [their_orders, their_events] = [OwnedFd::from(their_orders), their_events.into()].map(File::from);
-                let thread = thread::spawn(|| executor::serve(their_orders, their_events));
-                Ok(Link::new(orders, events, Host::Thread(thread)))
+                let thread = thread::Builder::new().spawn(|| executor::serve(their_orders, their_events))?;
+                Link::new(orders, events, Host::Thread(thread))
             }
             &Self::Guest { ref machine, longest_silence } => {
                 let mut command = Command::new(std::env::current_exe()?);
                 let log_level = std::env::var_os(worker::LOG_LEVEL).map(|level| (worker::LOG_LEVEL, level));
                 command.arg(executor::ARGUMENT).envs(log_level);
-                let (guest, guest::Streams { stdin, stdout, mut stderr }) = boot(machine.clone(), command)?;
-                let complaints = thread::spawn(move || {
+                let machine = machine.clone();
+                let (guest, guest::Streams { stdin, stdout, mut stderr }) =
+                    interruptibly(move || machine.start(&command))?;
+                let complaints = thread::Builder::new().spawn(move || {
                     let mut text = Vec::new();
                     let _ = stderr.read_to_end(&mut text);
                     text
-                });
-                Ok(Link::new(stdin, stdout, Host::Guest { guest, complaints, longest_silence }))
+                })?;
+                Link::new(stdin, stdout, Host::Guest { guest, complaints, longest_silence })
             }
         }
     }
 }
 
-/// A boot can take minutes, so Ctrl-C does not wait for it. That QEMU then dies with this process.
-fn boot(machine: Arc<guest::Machine>, command: Command) -> Result<(guest::Guest, guest::Streams), Error> {
-    let booting = thread::spawn(move || machine.start(&command));
-    while !booting.is_finished() {
+/// A download or a boot can take minutes, so Ctrl-C does not wait for it. That QEMU then dies with this process.
+fn interruptibly<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, guest::Error> + Send + 'static,
+) -> Result<T, Error> {
+    let working = thread::Builder::new().spawn(work)?;
+    while !working.is_finished() {
         interrupt::check()?;
         thread::sleep(GLANCE / 4);
     }
-    Ok(booting.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
+    Ok(working.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
 }
 
 impl Link {
-    fn new(orders: impl Write + 'static, events: impl Read + Send + 'static, host: Host) -> Self {
+    fn new(orders: impl Write + 'static, events: impl Read + Send + 'static, host: Host) -> Result<Self, Error> {
         let (sender, receiver) = mpsc::channel();
-        thread::spawn(move || {
+        thread::Builder::new().spawn(move || {
             let mut inbox = Inbox::new(events);
             while let Ok(Some(events)) = inbox.receive() {
                 if events.into_iter().any(|event| sender.send(event).is_err()) {
                     break;
                 }
             }
-        });
-        Self { orders: Box::new(orders), events: receiver, host: Some(host) }
+        })?;
+        Ok(Self { orders: Box::new(orders), events: receiver, host: Some(host) })
     }
 
     /// If the executor is gone, [`next`](Self::next) will say why.
@@ -136,6 +144,12 @@ impl Link {
         }
     }
 
+    /// The events that come within `wait`, whatever has interrupted the run.
+    pub fn remaining(&self, wait: Duration) -> impl Iterator<Item = Event> {
+        let end = Instant::now() + wait;
+        std::iter::from_fn(move || self.events.recv_timeout(end.checked_duration_since(Instant::now())?).ok())
+    }
+
     fn inquest(&mut self, silence: Option<Duration>) -> Break {
         let (guest, complaints) = match self.host.take().expect("a broken link is not used again") {
             Host::Guest { guest, complaints, .. } => (guest, complaints),
@@ -144,18 +158,23 @@ impl Link {
                 return Break::Halt(cause.unwrap_or_else(|| io::Error::other("the executor ended")).into());
             }
         };
+        if guest.is_frozen() {
+            return Break::Halt(Error::GuestLost("QEMU was stopped by a signal".into()));
+        }
         if silence.is_some() {
             guest.kill();
         }
-        let (headline, last_words) = match (guest.wait(), silence) {
-            (guest::Ending::Died(oops), _) => ("the guest's kernel died".into(), oops),
-            (_, Some(silence)) => {
-                (format!("the guest hung: it was silent for {} s", silence.as_secs()), guest.console())
-            }
-            (guest::Ending::Killed, _) => ("the guest was killed".into(), guest.console()),
-            (guest::Ending::Exited(status), _) => {
+        let (headline, last_words) = match guest.wait() {
+            guest::Ending::Died(oops) => ("the guest's kernel died".into(), oops),
+            guest::Ending::Killed => (
+                format!("the guest hung: it was silent for {} s", silence.unwrap_or_default().as_secs()),
+                guest.console(),
+            ),
+            guest::Ending::QemuLost(how) => return Break::Halt(Error::GuestLost(how)),
+            guest::Ending::Exited(status) => {
                 let complaints = String::from_utf8_lossy(&complaints.join().unwrap_or_default()).into_owned();
-                (format!("the suite's process in the guest ended with status {status}"), complaints)
+                let how = format!("the suite's process in it ended with status {status}\n{complaints}");
+                return Break::Halt(Error::GuestLost(how.trim_end().into()));
             }
         };
         // The console goes back to the boot, so its WARNINGs may be those of cases that ended long ago.

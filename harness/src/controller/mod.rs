@@ -2,40 +2,44 @@
 
 mod console;
 mod environment;
-mod interrupt;
 mod ledger;
 mod libtest;
 mod link;
 mod nextest;
 mod plan;
+mod resume;
 mod schedule;
 mod select;
 mod session;
+mod supervisor;
 
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use introspection::Profile;
-use report::journal::{Journal, Recovered};
-use report::{Environment, Report, Tier, Verdict};
+use report::folder::Folder;
+use report::journal::{Entry, Journal, Recovered, Request};
+use report::{Environment, Report, Strictness, Tier, Verdict};
 
 use crate::registry::{Case, REPLAY_CHECKS, catalogue};
 use crate::wire::Site;
-use crate::{Error, RunOptions, Setting, Status};
+use crate::{Error, RunOptions, Setting, Status, interrupt};
 use console::Console;
 use ledger::{Ledger, Terms};
 use link::Venue;
 use nextest::Turn;
-use plan::{Agenda, Interruption};
+use plan::Agenda;
 use schedule::Scheduler;
 pub use select::nearest_case;
-use session::Session;
+use session::{Briefing, Session};
+pub use supervisor::{Mishap, Supervised, Supervisor};
 
 /// Many cases spend their time waiting. The memlock limit is no bar to this, as each process has its own.
 const WORKERS_PER_CPU: usize = 2;
 const MAX_DEFAULT_WORKERS: usize = 16;
+
+const SOAKS_NOTHING: &str = "--soak has no effect, since none of the cases that run is one that soaks";
 
 /// How the user started the run, which is how a case is rerun.
 #[derive(Clone, Copy, Debug)]
@@ -55,14 +59,15 @@ impl Launcher {
 
 /// Runs the cases that `options` select, prints the results and writes the report.
 pub fn run(options: &RunOptions, launcher: Launcher) -> Result<Status, Error> {
+    // `cargo bench --all-targets` starts the suite with `--bench`, and libtest runs no tests then.
+    let runs_nothing = options.libtest.list || options.libtest.bench;
+    let folder = if runs_nothing { None } else { claim_folder(options)? };
     let earlier = options.rerun_failed.as_deref().map(Report::load).transpose()?;
     let matching = select::matching(catalogue(), options, earlier.as_ref());
     if options.libtest.list {
         libtest::list(options, &matching);
-        return Ok(Status::AsExpected);
     }
-    // `cargo bench --all-targets` starts the suite like this, and libtest runs no tests then.
-    if options.libtest.bench {
+    if runs_nothing {
         return Ok(Status::AsExpected);
     }
     if earlier
@@ -73,20 +78,40 @@ pub fn run(options: &RunOptions, launcher: Launcher) -> Result<Status, Error> {
     }
     let tier = options.tier().max(earlier.map_or(Tier::Default, |earlier| earlier.environment.tier));
     let selected = select::at_tier(catalogue(), matching, options, tier)?;
-    let mut controller = Controller::new(options, launcher, selected, tier)?;
+    let mut controller = Controller::new(options, launcher, &selected, tier, folder.as_ref())?;
 
     let turn = (nextest::is_driving() && !options.guest).then(Turn::shared).transpose()?;
     interrupt::catch()?;
-    let report = match controller.conduct(turn) {
-        Err(_) if interrupt::check().is_err() && !options.resume => controller.nothing_run(),
-        report => report?,
+    let (report, cut_short) = match controller.conduct(turn) {
+        Err(_) if interrupt::check().is_err() && !options.resume => {
+            (controller.nothing_run(), Some(Error::Interrupted))
+        }
+        conducted => conducted?,
     };
-    controller.conclude(report)
+    controller.conclude(report, cut_short)
+}
+
+/// Takes the `--report` folder before anything else can fail, so that no earlier report there passes for this run's.
+fn claim_folder(options: &RunOptions) -> Result<Option<Folder>, Error> {
+    let Some(path) = &options.report else { return Ok(None) };
+    // nextest's processes would overwrite each other's reports. It names one case to each.
+    let own_folder = options.filters().next().filter(|_| nextest::is_driving());
+    let folder = Folder::claim(&path.join(own_folder.map_or("", String::as_str))).map_err(|error| match error {
+        report::Error::Write { cause, .. } => Error::UnusablePath { flag: "--report", path: path.clone(), cause },
+        other => other.into(),
+    })?;
+    // A report that is this run's input stays until the run has begun.
+    if !options.rerun_failed.as_deref().is_some_and(|input| folder.holds(input)) {
+        folder.set_earlier_report_aside()?;
+    }
+    Ok(Some(folder))
 }
 
 struct Controller<'a> {
     options: &'a RunOptions,
     launcher: Launcher,
+    request: Request,
+    /// The cases of the request.
     selected: Vec<&'static Case>,
     tier: Tier,
     report_dir: Option<PathBuf>,
@@ -102,62 +127,117 @@ impl<'a> Controller<'a> {
     fn new(
         options: &'a RunOptions,
         launcher: Launcher,
-        selected: Vec<&'static Case>,
+        selected: &[&'static Case],
         tier: Tier,
+        folder: Option<&Folder>,
     ) -> Result<Self, Error> {
         if options.software.is_chosen() && !options.guest {
             return Err(Error::SoftwareWithoutGuest);
         }
         let named_profile = options.device.wanted_profile().map(Profile::open).transpose()?;
         named_profile.iter().try_for_each(check_profile)?;
-        let replay = usable("--replay", &options.replay, |path| {
-            File::open(path)?;
-            REPLAY_CHECKS.iter().try_for_each(|check| check(path))
-        })?;
-        // nextest's processes would overwrite each other's reports.
-        let own_folder = if nextest::is_driving() { selected[0].name.as_str() } else { "" };
-        let report = options.report.as_ref().map(|folder| folder.join(own_folder));
-        let resumed = report.as_deref().filter(|_| options.resume).map(Recovered::load).transpose()?;
-        let report_dir = usable("--report", &report, |path| fs::create_dir_all(path))?;
+        let replay = options.replay.as_deref().map(usable_replay).transpose()?;
+        let report_dir = folder.map(|folder| folder.path().to_owned());
+        let resumed = report_dir.as_deref().filter(|_| options.resume).map(Recovered::load).transpose()?;
+        let mut request = resume::request(options, selected);
+        if let Some(earlier) = &resumed {
+            request = resume::joined(earlier, request)?;
+        }
+        let selected: Vec<_> = catalogue().iter().filter(|case| request.cases.contains(&case.name)).collect();
+        // nextest gives the variable to every case.
+        if replay.is_some() && !nextest::is_driving() && !selected.iter().any(|case| case.declaration.replays) {
+            let fit = catalogue().iter().find(|case| case.declaration.replays);
+            return Err(Error::ReplayUnused(fit.map_or("a case that does", |case| &case.name).into()));
+        }
         let (console, start) = (Console::new(options), Instant::now());
-        Ok(Self { options, launcher, selected, tier, report_dir, replay, named_profile, resumed, console, start })
+        Ok(Self {
+            options,
+            launcher,
+            request,
+            selected,
+            tier,
+            report_dir,
+            replay,
+            named_profile,
+            resumed,
+            console,
+            start,
+        })
     }
 
-    fn conduct(&mut self, turn: Option<Turn>) -> Result<Report, Error> {
-        let mut session = Session::new(Venue::prepare(self.options, self.report_dir.clone())?, self.options);
-        if self.options.guest {
+    /// The report, and what cut the run short, if anything did.
+    fn conduct(&mut self, turn: Option<Turn>) -> Result<(Report, Option<Error>), Error> {
+        let options = self.options;
+        let mut venue = Venue::Here;
+        if options.guest {
+            venue = Venue::guest(&options.software, self.report_dir.clone(), options.timeout_scale())?;
             self.console.status("booting the guest");
         }
-        let site = session.open()?;
+        let mut session = Session::new(venue, options.timeout_scale());
+        let site = session.probe(&options.device)?;
         let setting = self.setting(&site)?;
         self.console.header(&environment::header(&setting));
         environment::caveats(&site, &setting).iter().for_each(|caveat| self.console.announce(caveat));
 
-        let (mut report, interruption) = self.opening_report(environment::describe(&site, &setting, self.options))?;
+        let mut report =
+            self.opening_report(environment::describe(&site, &setting, options, session.venue.inventory()))?;
         // Under nextest this would fail every case, and not just those that need the feature.
         if !nextest::is_driving() {
-            let lost = setting.profile.lost_features(&site.target.features);
-            report.lost_features = lost.iter().map(ToString::to_string).collect();
+            report.lost_features = setting.profile.lost_on(&site.target).iter().map(ToString::to_string).collect();
         }
-        let journal = self.report_dir.as_deref().map(|folder| Journal::begin(folder, &report)).transpose()?;
+        let journal = self.report_dir.as_deref().map(|folder| self.begin_journal(folder, &report)).transpose()?;
         let default_workers = (site.cpus * WORKERS_PER_CPU).min(MAX_DEFAULT_WORKERS);
-        let workers = self.options.workers().map_or(default_workers, usize::from);
+        let workers = options.workers().map_or(default_workers, usize::from);
         let terms = self.terms(setting.profile.clone(), site.target.versions);
         let mut ledger = Ledger::new(terms, report, journal, &mut self.console);
-        let agenda = Agenda::draw_up(&self.selected, &setting, &interruption, &ledger);
-        ledger.console.open(self.options, &agenda.order, agenda.decided.len() + agenda.tasks.len(), workers);
+        let agenda = Agenda::draw_up(&self.selected, &setting, self.resumed.as_ref(), &ledger);
+        let soaks_nothing =
+            options.soak.is_some() && !options.resume && !agenda.will_run(|case| case.declaration.soaks);
+        if soaks_nothing {
+            ledger.console.warn(SOAKS_NOTHING);
+        }
+        ledger.console.open(options, &agenda.order, self.request.repeat, agenda.runs(), workers);
 
-        session.brief(setting);
-        let ran = agenda.decided.into_iter().try_for_each(|(case, ending)| ledger.record(case, ending.into()));
-        let ran = ran.and_then(|()| Scheduler::new(&mut session, &mut ledger, workers, turn).run(&agenda.tasks));
+        let inherited = self.resumed.take().map(|earlier| earlier.unexplained).unwrap_or_default();
+        let briefing = Briefing { flags: options.device.clone(), setting, keep_all_output: options.shows_everything() };
+        let ran = session
+            .brief(briefing)
+            .and_then(|()| {
+                agenda.decided.iter().try_for_each(|(case, ending)| ledger.record(case, ending.clone().into()))
+            })
+            .and_then(|()| Scheduler::new(&mut session, &mut ledger, workers, turn, inherited).run(agenda.queue()));
         drop(session);
         let has_had_enough = ledger.has_had_enough();
-        let mut report = ledger.close(&self.selected);
+        let mut report = ledger.close(&self.selected, ran.is_ok());
         let was_cut_short =
-            has_had_enough && (self.options.repeat > 1 || report.tally().contains_key(&Verdict::NotRun));
+            has_had_enough && (self.request.repeat > 1 || report.tally().contains_key(&Verdict::NotRun));
         report.remarks.extend(was_cut_short.then(|| "--fail-fast ended the run at its first failure".into()));
-        report.remarks.extend(ran.err().map(|error| error.to_string()));
-        Ok(report)
+        report.remarks.extend(soaks_nothing.then(|| SOAKS_NOTHING.into()));
+        let cut_short = ran.err().or_else(|| self.skipped_replay(&report));
+        Ok((report, cut_short))
+    }
+
+    fn begin_journal(&self, folder: &Path, report: &Report) -> Result<Journal, Error> {
+        let mut entries = vec![Entry::Asked(self.request.clone())];
+        if let Some(earlier) = &self.resumed {
+            entries.push(Entry::Suspected(&earlier.in_flight | &earlier.suspected));
+            entries.push(Entry::Unexplained(earlier.unexplained.clone()));
+        } else if let Some(kept) = Journal::keep_unfinished(folder)? {
+            let kept = nearby(kept);
+            self.console.announce(&format!(
+                "the run before did not finish; `--resume --report {}` carries it on",
+                kept.display()
+            ));
+        }
+        Ok(Journal::begin_with(folder, report, &entries)?)
+    }
+
+    /// The error, if every case that would have run the replay file was skipped.
+    fn skipped_replay(&self, report: &Report) -> Option<Error> {
+        let replays = |name: &str| self.selected.iter().any(|case| case.declaration.replays && case.name == name);
+        let results: Vec<_> = report.cases.iter().filter(|case| self.replay.is_some() && replays(&case.name)).collect();
+        let first = results.first().filter(|_| results.iter().all(|case| case.verdict == Verdict::Skip))?;
+        Some(Error::ReplaySkipped(first.message.clone()))
     }
 
     fn setting(&mut self, site: &Site) -> Result<Setting, Error> {
@@ -190,6 +270,7 @@ impl<'a> Controller<'a> {
             profile,
             versions,
             tier: self.tier,
+            repeat: self.request.repeat,
             report_dir: self.report_dir.clone(),
             command: self.launcher.words(),
         }
@@ -202,43 +283,53 @@ impl<'a> Controller<'a> {
 
     /// The report of a run that was interrupted before it had a device.
     fn nothing_run(&mut self) -> Report {
-        let mut report = self.empty_report(Environment { tier: self.tier, ..Environment::default() });
-        report.remarks.push(Error::Interrupted.to_string());
+        let report = self.empty_report(Environment { tier: self.tier, ..Environment::default() });
         let terms = self.terms(Profile::default(), Default::default());
-        Ledger::new(terms, report, None, &mut self.console).close(&self.selected)
+        Ledger::new(terms, report, None, &mut self.console).close(&self.selected, false)
     }
 
-    /// An empty report, or that of the run to resume with what it was doing when its machine went down.
-    fn opening_report(&mut self, environment: Environment) -> Result<(Report, Interruption), Error> {
-        let Some(Recovered { mut report, in_flight, was_alone }) = self.resumed.take() else {
-            return Ok((self.empty_report(environment), Interruption::default()));
+    /// An empty report, or that of the run to resume.
+    fn opening_report(&self, environment: Environment) -> Result<Report, Error> {
+        let Some(Recovered { report, in_flight, is_complete, .. }) = &self.resumed else {
+            return Ok(self.empty_report(environment));
         };
-        environment::check_is_same(&report.environment, &environment)?;
+        resume::check_is_same(&report.environment, &environment)?;
         let mut remark = format!("resumed after {} cases", report.cases.len());
+        if *is_complete {
+            remark += "; that run had finished, so those are its results";
+        }
         if !in_flight.is_empty() {
             let names = in_flight.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
             remark += &format!("; in flight when the run was cut off: {names}");
         }
         self.console.announce(&remark);
+        let mut report = report.clone();
         report.remarks.push(remark);
-        report.strictness = self.options.strictness();
-        Ok((report, Interruption { in_flight, was_alone }))
+        if report.strictness == Strictness::Lenient {
+            report.strictness = self.options.strictness();
+        }
+        Ok(report)
     }
 
-    fn conclude(mut self, mut report: Report) -> Result<Status, Error> {
+    fn conclude(mut self, mut report: Report, cut_short: Option<Error>) -> Result<Status, Error> {
         report.seconds = self.start.elapsed().as_millis() as f64 / 1000.0;
+        report.unfinished = cut_short.as_ref().map(Error::to_string);
+        report.remarks.extend(report.unfinished.clone());
         let saved = self.report_dir.as_deref().map_or(Ok(()), |folder| report.save(folder));
         // To nextest, which runs one case at a time, a skip must not be a failure.
         let is_untested = report.cases.iter().all(|case| case.verdict == Verdict::Skip) && !nextest::is_driving();
-        let status = match (report.has_failed(), is_untested) {
-            (true, _) => Status::Misbehaved,
-            (false, true) => Status::Untested,
-            (false, false) => Status::AsExpected,
+        let concluded = match cut_short {
+            // What the device did before stands, since nothing was wrong with the host or the link.
+            Some(Error::Interrupted | Error::DeviceKilled { .. }) if report.has_misbehaved() => Ok(Status::Misbehaved),
+            Some(trouble) => Err(trouble),
+            None if report.has_failed() => Ok(Status::Misbehaved),
+            None if is_untested => Err(Error::AllSkipped),
+            None => Ok(Status::AsExpected),
         };
         let page = self.report_dir.as_deref().filter(|_| saved.is_ok()).map(|folder| nearby(Report::page(folder)));
-        self.console.summary(&report, status, page.as_deref());
-        saved?;
-        if status == Status::Untested { Err(Error::AllSkipped) } else { Ok(status) }
+        let concluded = saved.map_err(Error::from).and(concluded);
+        self.console.summary(&report, *concluded.as_ref().unwrap_or(&Status::Untested), page.as_deref());
+        concluded
     }
 }
 
@@ -252,13 +343,9 @@ fn check_profile(profile: &Profile) -> Result<(), introspection::ProfileError> {
     profile.check_cases(&catalogue().iter().map(|case| &case.name).collect::<Vec<_>>())
 }
 
-/// The absolute form of a flag's path, which holds in a guest too, once `prepare` has succeeded on it.
-fn usable(
-    flag: &'static str,
-    path: &Option<PathBuf>,
-    prepare: impl FnOnce(&Path) -> io::Result<()>,
-) -> Result<Option<PathBuf>, Error> {
-    let Some(path) = path else { return Ok(None) };
-    let absolute = prepare(path).and_then(|()| path.canonicalize());
-    absolute.map(Some).map_err(|cause| Error::UnusablePath { flag, path: path.clone(), cause })
+/// The absolute path of a replay file that can be read, which holds in a guest too.
+fn usable_replay(path: &Path) -> Result<PathBuf, Error> {
+    let checked = File::open(path).and_then(|_| REPLAY_CHECKS.iter().try_for_each(|check| check(path)));
+    let absolute = checked.and_then(|()| path.canonicalize());
+    absolute.map_err(|cause| Error::UnusablePath { flag: "--replay", path: path.into(), cause })
 }

@@ -1,10 +1,10 @@
 //! Decides for each case whether, when and for how long it runs.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use introspection::Gate;
 use report::Ending;
+use report::journal::Recovered;
 
 use super::ledger::Ledger;
 use crate::registry::{Case, Hazard};
@@ -35,7 +35,7 @@ fn plan(case: &'static Case, setting: &Setting, options: &RunOptions) -> Result<
         return Err(reason);
     }
     // A lost feature is left to the worker, which fails the case.
-    let mut gates = declared.needs.iter().map(|&feature| setting.profile.gate(feature, &setting.target.features));
+    let mut gates = declared.needs.iter().map(|&feature| setting.profile.gate_on(feature, &setting.target));
     if let Some(Gate::Absent(reason)) = gates.find(|gate| *gate != Gate::Open) {
         return Err(reason);
     }
@@ -59,49 +59,68 @@ fn plan(case: &'static Case, setting: &Setting, options: &RunOptions) -> Result<
     Ok(Task { case, stage, deadline })
 }
 
-/// The cases that were running when a resumed run was cut off.
-#[derive(Default)]
-pub struct Interruption {
-    pub in_flight: BTreeSet<String>,
-    pub was_alone: bool,
-}
-
 /// What is left to do.
 pub struct Agenda {
     /// Cases that end so without running.
     pub decided: Vec<(&'static Case, Ending)>,
-    pub tasks: Vec<Task>,
+    /// In order of stage, each with the number of times that it has yet to run.
+    tasks: Vec<(Task, usize)>,
     /// Each selected case once, in the order in which results are expected.
     pub order: Vec<&'static Case>,
 }
 
 impl Agenda {
+    /// `earlier` is the run that this one resumes.
     pub fn draw_up(
         selected: &[&'static Case],
         setting: &Setting,
-        interruption: &Interruption,
+        earlier: Option<&Recovered>,
         ledger: &Ledger,
     ) -> Self {
-        let (mut decided, mut rounds, mut order) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut decided, mut tasks, mut order) = (Vec::new(), Vec::new(), Vec::new());
         for &case in selected {
-            let was_in_flight = interruption.in_flight.contains(&case.name);
+            let took_the_machine_down = earlier.is_some_and(|it| it.was_alone && it.in_flight.contains(&case.name));
             let runs = ledger.runs_left(case);
             let mut stage = None;
             match plan(case, setting, ledger.options()) {
-                _ if was_in_flight && interruption.was_alone => decided.push((case, Ending::MachineLost)),
+                _ if took_the_machine_down => decided.push((case, Ending::MachineLost)),
                 _ if runs == 0 => {}
                 Err(reason) => decided.push((case, Ending::Skipped { reason })),
                 Ok(mut task) => {
-                    task.stage = task.stage.max(if was_in_flight { Stage::Suspected } else { Stage::Together });
+                    if earlier.is_some_and(|earlier| is_suspect(case, earlier)) {
+                        task.stage = task.stage.max(Stage::Suspected);
+                    }
                     stage = Some(task.stage);
-                    rounds.extend((0..runs).map(|round| (round, task)));
+                    tasks.push((task, runs));
                 }
             }
             order.push((stage, case));
         }
-        rounds.sort_by_key(|(round, task)| (task.stage, *round));
+        tasks.sort_by_key(|(task, _)| task.stage);
         order.sort_by_key(|(stage, _)| *stage);
-        let (tasks, order) = (rounds.into_iter().map(|it| it.1).collect(), order.into_iter().map(|it| it.1).collect());
-        Self { decided, tasks, order }
+        Self { decided, tasks, order: order.into_iter().map(|it| it.1).collect() }
     }
+
+    /// How many results are to come, counting repeats.
+    pub fn runs(&self) -> usize {
+        self.decided.len() + self.tasks.iter().map(|(_, runs)| runs).sum::<usize>()
+    }
+
+    /// Every run in order: stage by stage, and within a stage round by round.
+    pub fn queue(&self) -> impl Iterator<Item = Task> {
+        self.tasks.chunk_by(|(a, _), (b, _)| a.stage == b.stage).flat_map(|stage| {
+            let rounds = stage.iter().map(|(_, runs)| *runs).max().unwrap_or_default();
+            (0..rounds)
+                .flat_map(move |round| stage.iter().filter(move |(_, runs)| round < *runs).map(|(task, _)| *task))
+        })
+    }
+
+    pub fn will_run(&self, is_meant: impl Fn(&Case) -> bool) -> bool {
+        self.tasks.iter().any(|(task, _)| is_meant(task.case))
+    }
+}
+
+fn is_suspect(case: &Case, earlier: &Recovered) -> bool {
+    let of_errors = earlier.unexplained.iter().flat_map(|stray| &stray.suspects);
+    earlier.in_flight.iter().chain(&earlier.suspected).chain(of_errors).any(|name| *name == case.name)
 }

@@ -1,61 +1,70 @@
 //! An executor that is there when it is needed: a guest is booted again after its kernel has been harmed.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use introspection::DeviceFlags;
+use introspection::{DeviceFlags, Target};
 use report::{KernelError, Severity};
 
 use super::link::{Break, Link, Venue};
-use crate::wire::{Event, Order, Site};
-use crate::{Error, RunOptions, Setting, kernel_error};
+use super::nextest;
+use crate::wire::{Aftermath, Event, Order, Site};
+use crate::{Error, Setting, kernel_error};
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(90);
+const CHECK_DEADLINE: Duration = Duration::from_secs(30);
+/// How long a run that is ending early waits for the kernel's log.
+const LAST_LOOK: Duration = Duration::from_secs(5);
 
 pub struct Session {
-    venue: Venue,
-    flags: DeviceFlags,
-    probe_deadline: Duration,
-    keep_all_output: bool,
-    setting: Option<Setting>,
+    pub venue: Venue,
+    timeout_scale: f64,
+    /// What a new guest is set up with again.
+    briefing: Option<Briefing>,
     link: Option<Link>,
+    /// Events that came while another was awaited.
+    backlog: VecDeque<Event>,
     /// How a guest went down, until [`settle`](Self::settle) hands that over.
     death: Vec<KernelError>,
 }
 
+pub struct Briefing {
+    pub flags: DeviceFlags,
+    pub setting: Setting,
+    pub keep_all_output: bool,
+}
+
 impl Session {
-    pub fn new(venue: Venue, options: &RunOptions) -> Self {
-        Self {
-            venue,
-            flags: options.device.clone(),
-            probe_deadline: PROBE_DEADLINE.mul_f64(options.timeout_scale().max(1.0)),
-            keep_all_output: options.shows_everything(),
-            setting: None,
-            link: None,
-            death: Vec::new(),
-        }
+    pub fn new(venue: Venue, timeout_scale: f64) -> Self {
+        let timeout_scale = timeout_scale.max(1.0);
+        Self { venue, timeout_scale, briefing: None, link: None, backlog: VecDeque::new(), death: Vec::new() }
     }
 
-    /// Starts the executor and has it choose the device.
-    pub fn open(&mut self) -> Result<Site, Error> {
-        let link = self.link.insert(self.venue.connect()?);
-        link.send(&Order::Probe { flags: self.flags.clone(), deadline: self.probe_deadline });
-        loop {
-            match link.next() {
-                Ok(Event::Probed(site)) => return site.map(|site| *site).map_err(Error::Device),
-                Ok(_) => {}
-                Err(Break::Halt(error)) => return Err(error),
-                Err(Break::Lost(errors)) => {
-                    return Err(Error::MachineLost(errors.into_iter().map(|it| it.log).collect()));
-                }
+    /// Has the executor choose the device.
+    pub fn probe(&mut self, flags: &DeviceFlags) -> Result<Site, Error> {
+        let deadline = PROBE_DEADLINE.mul_f64(self.timeout_scale);
+        self.link()?.send(&Order::Probe { flags: flags.clone(), deadline });
+        while let Some(event) = self.next()? {
+            if let Event::Probed(site) = event {
+                return site.map(|site| *site).map_err(Error::Device);
             }
         }
+        Err(Error::MachineLost(self.death.drain(..).map(|it| it.log).collect()))
     }
 
-    pub fn brief(&mut self, setting: Setting) {
-        if let Some(link) = &mut self.link {
-            link.send(&Order::Brief { setting: Box::new(setting.clone()), keep_all_output: self.keep_all_output });
-        }
-        self.setting = Some(setting);
+    pub fn brief(&mut self, briefing: Briefing) -> Result<(), Error> {
+        let Briefing { setting, keep_all_output, .. } = &briefing;
+        self.link()?.send(&Order::Brief { setting: Box::new(setting.clone()), keep_all_output: *keep_all_output });
+        self.watch(vec![setting.target.clone()])?;
+        self.briefing = Some(briefing);
+        Ok(())
+    }
+
+    /// Names the devices that [`outage`](Self::outage) is about.
+    pub fn watch(&mut self, targets: Vec<Target>) -> Result<(), Error> {
+        // nextest would pay for another process in every case.
+        self.link()?.send(&Order::Watch { targets, listens: !nextest::is_driving() });
+        Ok(())
     }
 
     /// Whether [`link`](Self::link) would have to boot a guest.
@@ -63,18 +72,30 @@ impl Session {
         self.link.is_none()
     }
 
+    /// Drops a guest, so that the next case gets a fresh one.
+    pub fn discard_guest(&mut self) {
+        self.link.take_if(|_| self.venue.is_guest());
+    }
+
     pub fn link(&mut self) -> Result<&mut Link, Error> {
         if self.is_down() {
-            // A new guest may have new addresses.
-            let target = self.open()?.target;
-            let setting = self.setting.take().expect("cases run only after a briefing");
-            self.brief(Setting { target, ..setting });
+            self.backlog.clear();
+            self.link = Some(self.venue.connect()?);
+            if let Some(mut briefing) = self.briefing.take() {
+                // A new guest may have new addresses.
+                briefing.setting.target = self.probe(&briefing.flags)?.target;
+                self.brief(briefing)?;
+            }
         }
         Ok(self.link.as_mut().expect("it was opened above"))
     }
 
     /// The next event, or `None` if the guest has gone down.
     pub fn next(&mut self) -> Result<Option<Event>, Error> {
+        self.backlog.pop_front().map_or_else(|| self.receive(), |event| Ok(Some(event)))
+    }
+
+    fn receive(&mut self) -> Result<Option<Event>, Error> {
         match self.link.as_mut().map(Link::next).transpose() {
             Ok(event) => Ok(event),
             Err(Break::Halt(error)) => Err(error),
@@ -85,19 +106,50 @@ impl Session {
         }
     }
 
+    /// Why the device does not work, if it does not. A guest that has gone down is another matter.
+    pub fn outage(&mut self) -> Result<Option<String>, Error> {
+        if let Some(link) = &mut self.link {
+            link.send(&Order::CheckDevices { deadline: CHECK_DEADLINE.mul_f64(self.timeout_scale) });
+        }
+        while let Some(event) = self.receive()? {
+            match event {
+                Event::Checked(state) => return Ok(state.err()),
+                other => self.backlog.push_back(other),
+            }
+        }
+        Ok(None)
+    }
+
     /// With no case running, ends the workers and collects the kernel's errors since the last time.
     pub fn settle(&mut self, wait: Duration) -> Result<Vec<KernelError>, Error> {
+        let (errors, aftermath) = self.collect(wait)?;
+        if aftermath.muted || errors.iter().any(|it| it.severity == Severity::Fatal) {
+            self.discard_guest();
+        }
+        Ok(errors)
+    }
+
+    /// As [`settle`](Self::settle), and keeps a guest whatever it has been through.
+    pub fn collect(&mut self, wait: Duration) -> Result<(Vec<KernelError>, Aftermath), Error> {
         if let Some(link) = &mut self.link {
             link.send(&Order::Settle(wait));
         }
         while let Some(event) = self.next()? {
-            let Event::Settled(aftermath) = event else { continue };
-            let errors = kernel_error::find_all(&aftermath.log);
-            if self.venue.is_guest() && (aftermath.muted || errors.iter().any(|it| it.severity == Severity::Fatal)) {
-                self.link = None;
+            if let Event::Settled(aftermath) = event {
+                return Ok((kernel_error::find_all(&aftermath.log), aftermath));
             }
-            return Ok(errors);
         }
-        Ok(std::mem::take(&mut self.death))
+        Ok((std::mem::take(&mut self.death), Aftermath::default()))
+    }
+
+    /// The kernel's errors that a run which is ending early has not yet collected.
+    pub fn last_look(&mut self) -> Vec<KernelError> {
+        let Some(link) = &mut self.link else { return std::mem::take(&mut self.death) };
+        link.send(&Order::Settle(Duration::ZERO));
+        let log = link.remaining(LAST_LOOK).find_map(|event| match event {
+            Event::Settled(aftermath) => Some(aftermath.log),
+            _ => None,
+        });
+        kernel_error::find_all(&log.unwrap_or_default())
     }
 }

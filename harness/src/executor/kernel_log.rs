@@ -6,10 +6,11 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::{Duration, Instant};
 
+use introspection::Target;
 use nix::libc;
 
-use crate::kernel_error;
 use crate::wire::Aftermath;
+use crate::{inventory, kernel_error};
 
 const DEVICE: &str = "/dev/kmsg";
 const REARM_WARN_ONCE: &str = "/sys/kernel/debug/clear_warn_once";
@@ -27,6 +28,8 @@ pub struct KernelLog {
     lines: VecDeque<String>,
     has_error: bool,
     takes_markers: bool,
+    /// Where the devices under test are on the PCI bus.
+    slots: Vec<String>,
 }
 
 impl KernelLog {
@@ -34,7 +37,21 @@ impl KernelLog {
         let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(DEVICE);
         let device = opened.and_then(|mut device| device.seek(SeekFrom::End(0)).map(|_| device));
         let device = device.map_err(|cause| format!("{DEVICE}: {cause}"));
-        Self { takes_markers: device.is_ok(), device, lines: VecDeque::new(), has_error: false }
+        Self { takes_markers: device.is_ok(), device, lines: VecDeque::new(), has_error: false, slots: Vec::new() }
+    }
+
+    /// From now on, reports about other PCI devices are passed over.
+    pub fn attend_to(&mut self, targets: &[Target]) {
+        let slot = |target: &Target| {
+            let path = inventory::sysfs_device(&target.device).canonicalize().ok()?;
+            Some(kernel_error::pci_slots(path.to_str()?).last()?.to_owned())
+        };
+        self.slots = targets.iter().filter_map(slot).collect();
+    }
+
+    /// What has been read of the errors since the log last settled.
+    pub fn text(&self) -> String {
+        Vec::from_iter(self.lines.iter().map(String::as_str)).join("\n")
     }
 
     pub fn why_unreadable(&self) -> Option<String> {
@@ -60,7 +77,7 @@ impl KernelLog {
             std::thread::sleep(wait);
         }
         if !self.has_error() {
-            return Aftermath::default();
+            return Aftermath { unreadable: self.why_unreadable(), ..Aftermath::default() };
         }
         let start = Instant::now();
         while start.elapsed() < LONGEST_REPORT {
@@ -70,8 +87,9 @@ impl KernelLog {
             }
         }
         self.has_error = false;
-        let log = Vec::from(std::mem::take(&mut self.lines)).join("\n");
-        Aftermath { log, muted: fs::write(REARM_WARN_ONCE, "1").is_err() }
+        let log = self.text();
+        self.lines.clear();
+        Aftermath { log, muted: fs::write(REARM_WARN_ONCE, "1").is_err(), unreadable: None }
     }
 
     /// Gives the number of records read.
@@ -86,7 +104,9 @@ impl KernelLog {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => continue,
                 _ => return count,
             };
-            for line in message(&record[..length]).split("\\x0a").filter(|line| !line.starts_with(MARKER)) {
+            let is_foreign =
+                |line: &str| line.starts_with(MARKER) || kernel_error::is_of_another_device(line, &self.slots);
+            for line in message(&record[..length]).split("\\x0a").filter(|line| !is_foreign(line)) {
                 self.has_error |= kernel_error::is_headline(line);
                 if !self.has_error && self.lines.len() == LEAD_IN_LINES {
                     self.lines.pop_front();

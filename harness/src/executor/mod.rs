@@ -13,9 +13,11 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use report::{Ending, Outcome};
 
+use crate::host_trouble;
 use crate::recorder::{Attachment, Entry};
 use crate::wire::{self, Event, Inbox, Job, Order, Reply, Request, Run, Site};
 use kernel_log::KernelLog;
+use probe::Sentry;
 use process::Process;
 
 /// The first argument of an executor that talks on its standard input and output.
@@ -39,6 +41,7 @@ pub fn serve(orders: File, events: File) -> io::Result<()> {
         trouble_is_reported: false,
         brief: Vec::new(),
         keep_all_output: false,
+        sentry: Sentry::default(),
         idle: Vec::new(),
         busy: Vec::new(),
     };
@@ -82,6 +85,7 @@ struct Executor {
     /// The encoded request that each new worker gets first.
     brief: Vec<u8>,
     keep_all_output: bool,
+    sentry: Sentry,
     idle: Vec<Process>,
     busy: Vec<Busy>,
 }
@@ -93,6 +97,7 @@ struct Busy {
     start: Instant,
     outcome: Outcome,
     attachments: Vec<Attachment>,
+    answer: Option<serde_json::Value>,
 }
 
 impl Busy {
@@ -110,11 +115,20 @@ impl Executor {
         match order {
             Order::Probe { flags, deadline } => {
                 let target = probe::probe(flags, deadline, || self.tell(&Event::Alive))?;
-                self.tell(&Event::Probed(target.map(|target| Box::new(self.site(target)))))
+                self.tell(&Event::Probed(target.map(|(target, software)| Box::new(self.site(target, software)))))
             }
             Order::Brief { setting, keep_all_output } => {
                 (self.brief, self.keep_all_output) = (wire::encode(&Request::Brief(setting))?, keep_all_output);
                 Ok(())
+            }
+            Order::Watch { targets, listens } => {
+                self.log.attend_to(&targets);
+                self.sentry = Sentry::new(targets);
+                if listens { self.sentry.post().map(drop) } else { Ok(()) }
+            }
+            Order::CheckDevices { deadline } => {
+                let state = self.sentry.check(deadline, || wire::send(&self.events, &Event::Alive))?;
+                self.tell(&Event::Checked(state))
             }
             Order::Run(job) => self.start(job),
             Order::Settle(wait) => {
@@ -126,7 +140,7 @@ impl Executor {
         }
     }
 
-    fn site(&self, target: introspection::Target) -> Site {
+    fn site(&self, target: introspection::Target, software: guest::Inventory) -> Site {
         let names = nix::sys::utsname::uname();
         Site {
             target,
@@ -134,6 +148,7 @@ impl Executor {
             cpus: std::thread::available_parallelism().map_or(1, usize::from),
             disposable: std::env::var_os(guest::DISPOSABLE).is_some_and(|value| value == "1"),
             kernel_log_unreadable: self.log.why_unreadable(),
+            software,
         }
     }
 
@@ -149,13 +164,14 @@ impl Executor {
         };
         self.log.mark(&job.name);
         worker.clear_output();
-        worker.send(&wire::encode(&Request::Run { variant: job.variant })?);
+        worker.send(&wire::encode(&Request::Run { variant: job.variant, errand: job.errand.clone() })?);
         self.busy.push(Busy {
             worker,
             job,
             start: Instant::now(),
             outcome: Outcome::default(),
             attachments: Vec::new(),
+            answer: None,
         });
         Ok(())
     }
@@ -178,6 +194,7 @@ impl Executor {
                     busy.attachments.retain(|earlier| earlier.file_name != file.file_name);
                     busy.attachments.push(file);
                 }
+                Reply::Recorded(Entry::Progress(_)) if busy.job.errand.is_some() => busy.start = Instant::now(),
                 Reply::Recorded(Entry::Progress(text)) => {
                     self.tell(&Event::Progress { variant: busy.job.variant, text })?;
                 }
@@ -188,7 +205,8 @@ impl Executor {
                     self.idle.extend((!summary.panicked).then_some(worker));
                     return Ok(());
                 }
-                Reply::Probed(_) => {}
+                Reply::Answered(answer) => busy.answer = Some(answer),
+                Reply::Probed(_) | Reply::Checked(_) => {}
             }
         }
         if busy.is_overdue() {
@@ -229,21 +247,23 @@ impl Executor {
     }
 
     fn finish(&mut self, busy: Busy, time: Duration) -> io::Result<Process> {
-        let Busy { worker, job, mut outcome, attachments, .. } = busy;
+        let Busy { worker, job, mut outcome, attachments, answer, .. } = busy;
         self.watch_kernel()?;
         let has_ended_well = matches!(outcome.ending, Ending::Finished | Ending::Skipped { .. });
-        if self.keep_all_output || self.trouble_is_reported || !has_ended_well || !outcome.failed_checks.is_empty() {
+        let wants_all = self.keep_all_output || job.errand.is_some();
+        if wants_all || self.trouble_is_reported || !has_ended_well || !outcome.failed_checks.is_empty() {
             outcome.output = worker.output();
         } else {
             outcome.notes.clear();
         }
-        self.tell(&Event::Finished { variant: job.variant, run: Box::new(Run { outcome, time, attachments }) })?;
+        let run = Box::new(Run { outcome, time, attachments, answer, memory_limit: host_trouble::memory_limit() });
+        self.tell(&Event::Finished { variant: job.variant, run })?;
         Ok(worker)
     }
 
     fn watch_kernel(&mut self) -> io::Result<()> {
         if self.log.has_error() && !std::mem::replace(&mut self.trouble_is_reported, true) {
-            self.tell(&Event::KernelTrouble)?;
+            self.tell(&Event::KernelTrouble(self.log.text()))?;
         }
         Ok(())
     }

@@ -2,14 +2,16 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::libc;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
@@ -30,6 +32,25 @@ pub struct Process {
     /// Its standard output and error.
     output: File,
     cause_of_death: Option<String>,
+    /// It wrote something other than a reply to its socket.
+    is_garbled: bool,
+    _tripwire: [UnixStream; 2],
+}
+
+/// Has the kernel kill a process group once this process has gone, however it goes. A worker's own death signal does not
+/// pass to its children, which would keep its QPs.
+///
+/// Both ends of a socket pair are set to signal the group. Whichever the kernel closes first sets off the other.
+fn tripwire(group: u32) -> io::Result<[UnixStream; 2]> {
+    /// The same on every architecture, and missing from the libc crate.
+    const F_SETSIG: libc::c_int = 10;
+    let ends = <[UnixStream; 2]>::from(UnixStream::pair()?);
+    let settings = [(libc::F_SETOWN, -group.cast_signed()), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC)];
+    for (end, (command, value)) in ends.iter().flat_map(|end| settings.map(|setting| (end, setting))) {
+        // SAFETY: the descriptor is open, and each of these commands takes an integer.
+        Errno::result(unsafe { libc::fcntl(end.as_raw_fd(), command, value) })?;
+    }
+    Ok(ends)
 }
 
 impl Process {
@@ -47,7 +68,8 @@ impl Process {
             .stderr(output.try_clone()?)
             .process_group(0)
             .spawn()?;
-        Ok(Self { child, inbox: Inbox::new(ours), output, cause_of_death: None })
+        let _tripwire = tripwire(child.id())?;
+        Ok(Self { child, inbox: Inbox::new(ours), output, cause_of_death: None, is_garbled: false, _tripwire })
     }
 
     /// A worker that cannot be written to has died or hung, which its socket or its deadline will show.
@@ -61,7 +83,9 @@ impl Process {
 
     /// Reads once. Gives `None` if the worker is gone, or talks nonsense.
     pub fn receive(&mut self) -> Option<Vec<Reply>> {
-        self.inbox.receive().ok().flatten()
+        let replies = self.inbox.receive();
+        self.is_garbled |= replies.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidData);
+        replies.ok().flatten()
     }
 
     /// Its socket does not tell if a child of its own holds that open.
@@ -84,6 +108,7 @@ impl Process {
             while start.elapsed() < TIME_TO_DIE {
                 if let Ok(Some(status)) = self.child.try_wait() {
                     return match status.signal().map(Signal::try_from) {
+                        _ if self.is_garbled => "wrote to a descriptor that is not its own".into(),
                         Some(Ok(signal)) => format!("was killed by {signal}"),
                         _ => format!("ended with {status}"),
                     };

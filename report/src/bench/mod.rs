@@ -14,8 +14,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 pub use terms::{Change, Latency, Measure, Op, PostApi, Transport, Tuning};
 
-use crate::Error;
 use crate::file::{self, HTML, JSON, json_path};
+use crate::{Error, StrayKernelError};
 
 /// One run of benches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,9 @@ pub struct Report {
     /// What a reader must know before trusting the figures.
     pub remarks: Vec<String>,
     pub results: Vec<Measurement>,
+    /// Each with the bench during or after which it came, as its suspect. That bench has failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kernel_errors: Vec<StrayKernelError>,
 }
 
 /// What was measured. Results with equal benches can be compared.
@@ -60,7 +63,7 @@ pub enum Verdict {
     Pass,
     /// It missed a limit, or the NIC misbehaved.
     Fail,
-    /// The device or the host refused to set it up.
+    /// The device or the host refused to set it up, or the run ended first.
     NotRun,
 }
 

@@ -1,18 +1,15 @@
 //! All the agents. Whatever one of them does, the rest are asked on.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, IsTerminal};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use harness::interrupt;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use report::fabric::HostState;
 use serde::de::DeserializeOwned;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::connection::{Connection, Heard};
 use crate::Error;
@@ -47,7 +44,6 @@ pub(in crate::fabric) struct Fleet {
     launcher: Launcher,
     patience: Duration,
     events: (Sender<Event>, Receiver<Event>),
-    interrupted: Arc<AtomicBool>,
 }
 
 impl Fleet {
@@ -66,19 +62,8 @@ impl Fleet {
         );
         setrlimit(Resource::RLIMIT_NOFILE, soft.max(needed), hard).map_err(Error::refused)?;
 
-        let interrupted = Arc::<AtomicBool>::default();
-        // Under nohup, a lost terminal must not end the run.
-        for signal in [SIGINT, SIGTERM].into_iter().chain(io::stderr().is_terminal().then_some(SIGHUP)) {
-            signal_hook::flag::register(signal, interrupted.clone()).map_err(Error::refused)?;
-        }
-        Ok(Self {
-            members: Vec::new(),
-            fates: BTreeMap::new(),
-            launcher,
-            patience,
-            events: mpsc::channel(),
-            interrupted,
-        })
+        interrupt::catch().map_err(Error::refused)?;
+        Ok(Self { members: Vec::new(), fates: BTreeMap::new(), launcher, patience, events: mpsc::channel() })
     }
 
     /// Starts an agent on each host, and checks its version.
@@ -139,7 +124,7 @@ impl Fleet {
         let mut next_look = began;
         awaited.retain(|host| !self.fates.contains_key(host));
         while !awaited.is_empty() {
-            if self.interrupted.load(Ordering::Relaxed) {
+            if interrupt::check().is_err() {
                 return Err(Interrupted);
             }
             // Deadlines are looked at only when all that has been said has been read.

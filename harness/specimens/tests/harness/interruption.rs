@@ -27,10 +27,34 @@ fn ctrl_c_leaves_no_qemu_and_still_writes_the_report() {
     kill(Pid::from_raw(run.id() as i32), Signal::SIGINT).unwrap();
     let output = run.wait_with_output().unwrap();
 
-    assert_eq!(output.status.code(), Some(1), "{}", text(&output));
+    assert_eq!(output.status.code(), Some(2), "{}", text(&output));
     assert!(!Path::new("/proc").join(qemu).exists(), "QEMU is still there");
     let expected = [("kernel::bystander", Pass), ("kernel::stalls", NotRun), ("verdict::passes", NotRun)];
     assert_verdicts(&Report::load(folder.path()).unwrap(), &expected);
+}
+
+#[test]
+fn trouble_with_qemu_is_not_the_kernels() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = specimens("--guest stalls --report");
+    let run = command.arg(folder.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let signal_qemu = |signal| loop {
+        let boots =
+            |pid: &String| fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.contains("-initrd"));
+        if let Some(qemu) = children(run.id()).into_iter().find(boots) {
+            break kill(Pid::from_raw(qemu.parse().unwrap()), signal).unwrap();
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    };
+    // From outside, this is a boot that hangs with an empty console.
+    signal_qemu(Signal::SIGSTOP);
+    await_file(&folder.path().join("stalled"));
+    signal_qemu(Signal::SIGKILL);
+
+    let output = run.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(2), "{}", text(&output));
+    assert!(text(&output).contains("booted again") && text(&output).contains("SIGKILL"), "{}", text(&output));
+    assert!(!Report::load(folder.path()).unwrap().has_misbehaved());
 }
 
 #[test]
@@ -52,7 +76,8 @@ fn a_run_resumes_after_its_machine_is_killed() {
     fs::write(lab.path("once/journal.jsonl"), after_first_death).unwrap();
     fs::write(lab.path("once/release"), "").unwrap();
     assert!(lab.expect(2, &format!("specimens {RUN} --report once --resume --seed 9")).contains("had seed 1"));
-    let printed = lab.expect(0, &format!("specimens {RUN} --report once --resume --show-output"));
+    // A narrower filter drops nothing.
+    let printed = lab.expect(0, "specimens stalls --report once --resume --show-output");
     assert!(printed.contains("in flight when the run was cut off: kernel::stalls"), "{printed}");
     assert!(!printed.contains("kernel::bystander"), "finished cases ran again:\n{printed}");
     let expected = [("kernel::bystander", Pass), ("kernel::stalls", Pass), ("verdict::passes", Pass)];

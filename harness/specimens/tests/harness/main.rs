@@ -2,6 +2,7 @@
 
 mod interruption;
 mod on_a_nic;
+mod unfinished;
 mod verdicts;
 
 use std::path::Path;

@@ -15,7 +15,7 @@ fn run_in_guest(arguments: &str) -> (Report, String) {
 #[test]
 fn a_case_that_fails_crashes_or_hangs_costs_only_itself() {
     let (report, printed) =
-        run_in_guest("verdict:: process:: cannot_be_killed --skip now_and_then --tier full --seed 7");
+        run_in_guest("verdict:: process:: cannot_be_killed --skip now_and_then --skip forks --tier full --seed 7");
     let expected = [
         ("verdict::passes", Pass),
         ("verdict::sees_setting", Pass),
@@ -75,10 +75,12 @@ fn a_death_of_the_kernel_is_laid_at_the_right_door_and_the_run_goes_on() {
 
 #[test]
 fn a_warning_is_laid_at_the_right_door_or_at_none() {
-    let (report, _) = run_in_guest("bystander kernel::warns known_warning flaky_warning passes");
+    let (report, _) =
+        run_in_guest("bystander kernel::warns known_warning flaky_warning strays_in_dma passes --skip waits");
     let expected = [
         ("kernel::bystander", Pass),
         ("kernel::warns", KernelError),
+        ("kernel::strays_in_dma", KernelError),
         ("kernel::known_warning", Known),
         ("kernel::flaky_warning", Pass),
         ("verdict::passes", Pass),
@@ -87,6 +89,14 @@ fn a_warning_is_laid_at_the_right_door_or_at_none() {
     let [stray] = &report.stray_kernel_errors[..] else { panic!("{:?}", report.stray_kernel_errors) };
     assert_eq!(stray.error.function.as_deref(), Some("specimen_flaky"));
     assert!(stray.suspects.iter().any(|name| name == "kernel::flaky_warning"));
+}
+
+#[test]
+fn a_case_that_kills_the_device_is_blamed_and_its_victims_are_not() {
+    let (report, _) = run_in_guest("device:: passes");
+    let expected = [("device::cuts_the_link", Fail), ("device::needs_the_link", Pass), ("verdict::passes", Pass)];
+    assert_verdicts(&report, &expected);
+    assert!(case(&report, "device::cuts_the_link").raw.failed_checks[0].detail.contains("went down"));
 }
 
 #[test]

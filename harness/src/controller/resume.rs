@@ -1,0 +1,51 @@
+//! What makes a resumed run the same run as the one that it carries on.
+
+use std::fs;
+
+use report::Environment;
+use report::journal::{Recovered, Request};
+
+use super::environment::GUEST;
+use crate::registry::Case;
+use crate::{Error, RunOptions};
+
+/// What the options ask for.
+pub fn request(options: &RunOptions, selected: &[&Case]) -> Request {
+    Request {
+        cases: selected.iter().map(|case| case.name.clone()).collect(),
+        repeat: options.repeat,
+        allows_unsafe: options.allow_unsafe,
+        soak_seconds: options.soak.map(|time| time.as_secs_f64()),
+        replay: options.replay.as_ref().and_then(|path| fs::read(path).ok()).map(|bytes| guest::fingerprint(&bytes)),
+    }
+}
+
+/// All that either run was asked for: a resumed run may add cases and repeats, and drops none.
+pub fn joined(earlier: &Recovered, mut now: Request) -> Result<Request, Error> {
+    now.cases.extend(earlier.in_flight.iter().chain(&earlier.suspected).cloned());
+    let Some(earlier) = &earlier.request else { return Ok(now) };
+    let differs = |name: &str, was: Option<String>, is: Option<String>| {
+        let [was, is] = [was, is].map(|value| value.unwrap_or_else(|| "none".into()));
+        if was == is { Ok(()) } else { Err(Error::ResumedElsewhere { name: name.into(), was, is }) }
+    };
+    let seconds = |request: &Request| request.soak_seconds.map(|seconds| format!("{seconds} s"));
+    differs("--soak", seconds(earlier), seconds(&now))?;
+    differs("--replay", earlier.replay.clone(), now.replay.clone())?;
+    if earlier.allows_unsafe && !now.allows_unsafe {
+        differs("--unsafe", Some("set".into()), None)?;
+    }
+    now.cases.extend(earlier.cases.iter().cloned());
+    Ok(Request { repeat: now.repeat.max(earlier.repeat), ..now })
+}
+
+/// Refuses to mix results from different NICs, software or settings in one report.
+pub fn check_is_same(earlier: &Environment, now: &Environment) -> Result<(), Error> {
+    const MAY_CHANGE: [&str; 5] = ["device", "address", "kernel log", "timeout scale", "QEMU"];
+    // The first release's journals tell a guest's modules only by its flags.
+    let flags_count = earlier.software.is_empty() && [earlier, now].iter().any(|it| it.machine.starts_with(GUEST));
+    let may_change = |name: &str| MAY_CHANGE.contains(&name) || (name == "machine" && !flags_count);
+    match earlier.differences(now).into_iter().find(|difference| !may_change(&difference.name)) {
+        Some(it) => Err(Error::ResumedElsewhere { name: it.name, was: it.old, is: it.new }),
+        None => Ok(()),
+    }
+}
