@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::thread;
 
-use verbcheck_guest::{Config, Ending, Error, Machine, Memlock, Streams, User};
+use verbcheck_guest::{Config, Ending, Error, KernelChoice, Machine, Memlock, Software, Streams, User};
 
 fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
@@ -104,6 +104,20 @@ fn a_guest_outlives_the_thread_that_started_it_but_not_its_handle() {
 
     drop(guest);
     assert!(lines.next().is_none(), "QEMU still holds its end");
+}
+
+#[test]
+fn the_latest_kernel_and_library_run_whatever_the_host_has() {
+    let software =
+        Software { kernel: Some(KernelChoice::Latest), rdma_core: Some("latest".into()), modules: Vec::new() };
+    let config = Config { software, ..Config::default() };
+    let inventory = Machine::prepare(config.clone()).unwrap().inventory();
+    let printed = output(config, &shell(r#"uname -r; ls "$LD_LIBRARY_PATH"/libibverbs.so.1.*; nproc"#));
+    let [release, library, cpus] = printed.lines().collect::<Vec<_>>()[..] else { panic!("{printed}") };
+    assert!(inventory["kernel package"].starts_with(&format!("linux-image-{release} ")), "{inventory:?}");
+    let version = inventory["rdma-core package"].split([' ', '-']).nth(1).unwrap();
+    assert!(library.ends_with(version) && version.parse::<f32>().unwrap() >= 65.0, "{library} {inventory:?}");
+    assert_eq!(cpus, "2");
 }
 
 #[test]

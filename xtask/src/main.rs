@@ -6,6 +6,7 @@ mod fabric;
 mod faults;
 mod in_guest;
 mod instructions;
+mod newcomer;
 mod portability;
 mod process;
 mod setup;
@@ -29,8 +30,16 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
-    /// Install what is missing, run the project's own tests, the suite with --strict on each kernel, and the short proof of the fabric
+    /// Install what is missing, run the project's own tests, the suite with --strict on three kernels, and the short proof of the fabric
     Test,
+    /// Run the suite with --strict on each kernel with each rdma-core that rxe's profile was measured on
+    Matrix {
+        /// Filters and flags for `verbcheck run --guest`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Run the README's two commands in a bare root of Debian
+    Newcomer(newcomer::Args),
     /// Inject driver faults one at a time, and fail if the suite misses one
     Faults(faults::Args),
     /// Only install what is missing
@@ -65,6 +74,8 @@ impl Task {
             Self::Fabric(args) => return fabric::run(args),
             Self::Faults(args) => return faults::check(args),
             Self::Test => suite::test()?,
+            Self::Matrix { args } => suite::matrix(&args)?,
+            Self::Newcomer(args) => newcomer::check(&args)?,
             Self::Setup { purpose } => setup::ensure(purpose)?,
             Self::Coverage { report } => coverage::write_page(&report)?,
             Self::Dist => dist::build()?,

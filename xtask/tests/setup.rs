@@ -43,12 +43,17 @@ fn set_up_installs_what_is_missing_and_spares_a_vendors_libraries() {
     let debian = set_up(&["apt-get"], "");
     assert!(debian.succeeded && debian.said.contains("libibverbs-dev (libibverbs' headers)"), "{}", debian.said);
     let installed = debian.installed.unwrap();
-    assert!(installed.contains("libibverbs-dev") && installed.contains("qemu-system-x86"), "{installed}");
-    assert!(!installed.contains("zstd"), "{installed}");
+    assert!(installed.contains("libibverbs-dev") && installed.contains("--no-remove"), "{installed}");
+    assert!(!installed.contains("qemu"), "a guest unpacks its own: {installed}");
 
-    let vendors = set_up(&["apt-get", "ofed_info"], "Inst qemu-system-x86 (1:7.2 Debian:12/stable [amd64])");
+    let conflict = set_up(&["apt-get"], "Remv precious [1.0]");
+    assert!(!conflict.succeeded && conflict.said.contains("would remove precious"), "{}", conflict.said);
+    assert!(conflict.said.contains("install pkg-config"), "{}", conflict.said);
+    assert_eq!(conflict.installed, None);
+
+    let vendors = set_up(&["apt-get", "ofed_info"], "Inst pkg-config (1.8.1-1 Debian:12/stable [amd64])");
     let installed = vendors.installed.unwrap();
-    assert!(!installed.contains("libibverbs-dev") && installed.contains("qemu-system-x86"), "{installed}");
+    assert!(!installed.contains("libibverbs-dev") && installed.contains("pkg-config"), "{installed}");
 
     let endangered =
         set_up(&["apt-get", "ofed_info"], "Inst libibverbs1 [58mlnx43-1] (44.0-2 Debian:12/stable [amd64])");

@@ -17,7 +17,8 @@ pub const MIRROR_VARIABLE: &str = "VERBCHECK_DEBIAN_MIRROR";
 pub struct DebianArchive {
     pub mirror: String,
     pub keyring: PathBuf,
-    security_mirror: Option<String>,
+    /// The host's, if it has one.
+    pub security_mirror: Option<String>,
 }
 
 impl DebianArchive {

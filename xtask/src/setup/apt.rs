@@ -1,79 +1,64 @@
-//! Installing with apt, without ever touching a vendor's RDMA libraries.
+//! Installing with apt, without ever removing a package or touching a vendor's RDMA libraries.
 
-use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::unistd::geteuid;
 
 use super::needs::Need;
+use super::what_to_install;
 use crate::process::{read, run};
 
-const INSTALL: [&str; 4] = ["install", "--yes", "--no-install-recommends", "--no-remove"];
+const INSTALL: [&str; 3] = ["install", "--yes", "--no-install-recommends"];
 
 pub fn is_present() -> bool {
     which::which("apt-get").is_ok()
 }
 
-pub fn installed_version(package: &str) -> Option<String> {
-    let format = "--showformat=${db:Status-Status} ${Version}\n";
-    let listing = read(Command::new("dpkg-query").args(["--show", format, package])).ok()?;
-    listing.lines().find_map(|line| line.strip_prefix("installed ")).map(str::to_owned)
-}
-
 pub fn install(missing: &[Need]) -> Result<()> {
     let has_ofed = has_vendor_ofed();
-    let (vendors, wanted): (Vec<&Need>, Vec<&Need>) =
-        missing.iter().partition(|need| has_ofed && is_rdma(need.package));
+    let (vendors, wanted): (Vec<Need>, Vec<Need>) = missing.iter().partition(|need| has_ofed && is_rdma(need.package));
     for need in vendors {
         eprintln!("warning: not installing {need} over the vendor's OFED: take it from the vendor's packages");
-    }
-    if !wanted.is_empty() {
-        eprintln!("Installing what is missing:");
-        wanted.iter().for_each(|need| eprintln!("  {need}"));
-    }
-    // A guest's kernel is downloaded through the same lists.
-    if !wanted.is_empty() || !has_package_lists() {
-        // One broken third-party source fails the update, and need not fail the installation.
-        run(apt_get_as_root(missing)?.arg("update")).unwrap_or_else(|error| eprintln!("warning: {error}"));
     }
     if wanted.is_empty() {
         return Ok(());
     }
-
-    let packages: Vec<_> = wanted.iter().map(|need| need.package).collect();
-    if has_ofed {
-        let plan = read(Command::new("apt-get").arg("--simulate").args(INSTALL).args(&packages))?;
-        let touched = rdma_packages_in(&plan).join(" ");
-        ensure!(
-            touched.is_empty(),
-            "installing {} would put the distribution's {touched} over the vendor's OFED, so nothing was installed: \
-             take those from the vendor's packages first",
-            packages.join(" "),
-        );
-    }
-    run(apt_get_as_root(missing)?.args(INSTALL).args(packages))
+    try_to_install(&wanted, has_ofed).map_err(|error| anyhow!("{error:#}\n{}", what_to_install(&wanted)))
 }
 
-fn apt_get_as_root(missing: &[Need]) -> Result<Command> {
-    let mut command = Command::new(if geteuid().is_root() { "env" } else { "sudo" });
-    let packages: String = missing.iter().flat_map(|need| [" ", need.package]).collect();
+fn try_to_install(wanted: &[Need], has_ofed: bool) -> Result<()> {
+    let mut update = apt_get_as_root()?;
+    eprintln!("Installing what is missing:");
+    wanted.iter().for_each(|need| eprintln!("  {need}"));
+    // One broken third-party source fails the update, and need not fail the installation.
+    run(update.arg("update")).unwrap_or_else(|error| eprintln!("warning: {error}"));
+
+    let packages: Vec<_> = wanted.iter().map(|need| need.package).collect();
+    let plan = read(Command::new("apt-get").arg("--simulate").args(INSTALL).args(&packages))?;
+    let touched = rdma_packages_in(&plan).join(" ");
     ensure!(
-        which::which(command.get_program()).is_ok(),
-        "there is no sudo here. As root, run: apt-get update && apt-get install{packages}"
+        !has_ofed || touched.is_empty(),
+        "apt would put the distribution's {touched} over the vendor's OFED, so nothing was installed: take those from \
+         the vendor's packages first"
     );
+    let removed = Vec::from_iter(changes(&plan, "Remv ")).join(" ");
+    ensure!(removed.is_empty(), "apt would remove {removed}, so nothing was installed");
+    // With --yes, apt refuses a downgrade by itself.
+    run(apt_get_as_root()?.args(INSTALL).arg("--no-remove").args(packages))
+}
+
+fn apt_get_as_root() -> Result<Command> {
+    let program = if geteuid().is_root() { "env" } else { "sudo" };
+    which::which(program).ok().context("packages must be installed, and this user is not root and has no sudo")?;
+    let mut command = Command::new(program);
     command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet"]);
     Ok(command)
 }
 
-fn has_package_lists() -> bool {
-    let mut lists = Path::new("/var/lib/apt/lists").read_dir().into_iter().flatten().flatten();
-    lists.any(|list| list.file_name().to_string_lossy().contains("_Packages"))
-}
-
 fn has_vendor_ofed() -> bool {
     let is_vendors = |version: String| ["mlnx", "ofed"].iter().any(|mark| version.to_lowercase().contains(mark));
-    which::which("ofed_info").is_ok() || installed_version("libibverbs1").is_some_and(is_vendors)
+    which::which("ofed_info").is_ok() || guest::installed_package("libibverbs1").is_some_and(is_vendors)
 }
 
 /// Whether a package is built from rdma-core, which an OFED replaces.
@@ -83,8 +68,11 @@ fn is_rdma(package: &str) -> bool {
 
 /// The RDMA packages that the output of `apt-get --simulate` installs, upgrades or removes.
 fn rdma_packages_in(plan: &str) -> Vec<&str> {
-    let changes = plan.lines().filter_map(|line| line.strip_prefix("Inst ").or_else(|| line.strip_prefix("Remv ")));
-    changes.filter_map(|change| change.split(' ').next()).filter(|package| is_rdma(package)).collect()
+    changes(plan, "Inst ").chain(changes(plan, "Remv ")).filter(|package| is_rdma(package)).collect()
+}
+
+fn changes<'a>(plan: &'a str, kind: &str) -> impl Iterator<Item = &'a str> {
+    plan.lines().filter_map(move |line| line.strip_prefix(kind)?.split(' ').next())
 }
 
 #[cfg(test)]

@@ -30,6 +30,8 @@ pub enum Purpose {
     Portability,
     /// Comparing the benches with perftest
     Perftest,
+    /// Making bare roots
+    Newcomer,
     /// Counting instructions
     Callgrind,
 }
@@ -39,10 +41,7 @@ pub fn ensure(purpose: Purpose) -> Result<()> {
     if apt::is_present() {
         apt::install(&missing)?;
     } else if !missing.is_empty() {
-        let list: String = missing.iter().map(|need| format!("\n  {need}")).collect();
-        bail!(
-            "set-up knows only Debian and Ubuntu. Install your distribution's packages for these, and try again:{list}"
-        );
+        bail!("set-up installs only with apt. {}", what_to_install(&missing));
     }
 
     if purpose == Purpose::Test && read(Command::new("cargo").args(["nextest", "--version"])).is_err() {
@@ -50,4 +49,11 @@ pub fn ensure(purpose: Purpose) -> Result<()> {
         run(Command::new("cargo").args(["install", "--locked", "cargo-nextest"]))?;
     }
     Ok(())
+}
+
+/// What is missing, and the command for this distribution.
+fn what_to_install(missing: &[needs::Need]) -> String {
+    let list: String = missing.iter().map(|need| format!("\n  {need}")).collect();
+    let advice = guest::distribution::install_advice(&Vec::from_iter(missing.iter().map(|need| need.package)));
+    format!("These are missing:{list}\nTo get them, {advice}")
 }

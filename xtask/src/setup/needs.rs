@@ -44,15 +44,19 @@ const BUILD: &[Need] = &[
     ),
 ];
 
+/// Where there is apt, a guest unpacks these for itself if they are missing.
 const GUEST: &[Need] = &[
     need("qemu-system-x86", "QEMU for x86-64", Sign::Program("qemu-system-x86_64")),
-    need("iproute2", "the rdma tool", Sign::Program("rdma")),
+    IPROUTE2,
     need("xz-utils", "xz", Sign::Program("xz")),
     need("zstd", "zstd", Sign::Program("zstd")),
 ];
 
+const IPROUTE2: Need = need("iproute2", "the ip and rdma tools", Sign::Program("rdma"));
+
 /// The ssh server is not among these: installing it would start it, so a rack unpacks its own.
 const RACK: &[Need] = &[
+    IPROUTE2,
     need("openssh-client", "OpenSSH's client", Sign::Program("ssh-keygen")),
     need("iperf3", "iperf3", Sign::Program("iperf3")),
     need("procps", "pgrep", Sign::Program("pgrep")),
@@ -80,18 +84,23 @@ const PORTABILITY: &[Need] = &[
 
 const PERFTEST: &[Need] = &[need("perftest", "perftest", Sign::Program("ib_write_bw"))];
 
+const NEWCOMER: &[Need] =
+    &[need("mmdebstrap", "mmdebstrap", Sign::Program("mmdebstrap")), need("git", "git", Sign::Program("git"))];
+
 const CALLGRIND: &[Need] = &[need("valgrind", "Valgrind", Sign::Program("valgrind"))];
 
 pub fn of(purpose: Purpose) -> Vec<Need> {
+    let guest = if super::apt::is_present() { &[] } else { GUEST };
     match purpose {
         Purpose::Build => BUILD.to_vec(),
-        Purpose::Guest => [BUILD, GUEST].concat(),
-        Purpose::Rack => [BUILD, GUEST, RACK].concat(),
-        Purpose::Fabric => [BUILD, GUEST, RACK, MPI, PERFTEST].concat(),
-        Purpose::Test => [BUILD, GUEST, RACK, TEST].concat(),
+        Purpose::Guest => [BUILD, guest].concat(),
+        Purpose::Rack => [BUILD, guest, RACK].concat(),
+        Purpose::Fabric => [BUILD, guest, RACK, MPI, PERFTEST].concat(),
+        Purpose::Test => [BUILD, guest, RACK, TEST].concat(),
         Purpose::Dist => [BUILD, DIST].concat(),
         Purpose::Portability => [BUILD, PORTABILITY].concat(),
-        Purpose::Perftest => [BUILD, GUEST, PERFTEST].concat(),
+        Purpose::Perftest => [BUILD, guest, PERFTEST].concat(),
+        Purpose::Newcomer => NEWCOMER.to_vec(),
         Purpose::Callgrind => [BUILD, CALLGRIND].concat(),
     }
 }
@@ -103,7 +112,7 @@ impl Need {
             Sign::File(paths) => paths.iter().any(|path| Path::new(path).exists()),
             Sign::Library(name) => read(Command::new("pkg-config").args(["--exists", name])).is_ok(),
             Sign::Libclang => env::var_os("LIBCLANG_PATH").is_some() || has_libclang(),
-            Sign::Package => super::apt::installed_version(self.package).is_some(),
+            Sign::Package => guest::installed_package(self.package).is_some(),
         }
     }
 }
