@@ -13,10 +13,10 @@ jobs:
     name: ${{ matrix.name }}
     runs-on: ubuntu-24.04
     timeout-minutes: 60
-    # Debian 12 offers both kernels on which rxe's profile was measured.
     container:
       image: rust:1-bookworm
-      options: --device /dev/kvm
+      # `cargo xtask newcomer` mounts /proc in its roots.
+      options: --device /dev/kvm --cap-add SYS_ADMIN --security-opt apparmor=unconfined
     strategy:
       fail-fast: false
       matrix:
@@ -25,9 +25,9 @@ jobs:
             command: cargo xtask softroce --strict --kernel 6.1 --report target/reports/6.1
             artifact: reports-6.1
             keep: target/reports
-          - name: SoftRoCE on Linux 6.12
-            command: cargo xtask softroce --strict --kernel 6.12 --report target/reports/6.12
-            artifact: reports-6.12
+          - name: SoftRoCE on the latest Linux and rdma-core
+            command: cargo xtask softroce --strict --kernel latest --rdma-core latest --report target/reports/latest
+            artifact: reports-latest
             keep: target/reports
           - name: Lints and own tests
             command: rustup component add clippy rustfmt && .ci/run

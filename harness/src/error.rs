@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use crate::host_trouble;
+
 /// The exit status of a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -80,8 +82,15 @@ pub enum Error {
     Guest(#[from] guest::Error),
     #[error(transparent)]
     Report(#[from] report::Error),
-    #[error("the harness could not set itself up: {0}")]
-    System(#[from] io::Error),
+    #[error("the harness could not set itself up: {}", host_trouble::with_cure(.0))]
+    System(io::Error),
+}
+
+/// Not derived, since the message has the cause already.
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        Self::System(cause)
+    }
 }
 
 fn in_flight_clause(names: &[String]) -> String {

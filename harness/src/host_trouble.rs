@@ -54,6 +54,12 @@ pub fn cause(outcome: &Outcome, unpinned: &[&FailedCheck], memory_limit: Option<
     })
 }
 
+/// An error of the harness's own, with what to do if it is a refusal of the host's.
+pub(crate) fn with_cure(error: &std::io::Error) -> String {
+    let text = error.to_string();
+    REFUSALS.iter().find(|(words, _)| text.contains(words)).map_or(text.clone(), |(_, cure)| cure.to_string())
+}
+
 /// The limit on this process's address space or data, whichever is lower.
 pub(crate) fn memory_limit() -> Option<u64> {
     use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};

@@ -56,10 +56,13 @@ impl<'a> Diff<'a> {
         old.cases.iter().for_each(|case| pairs.entry(&case.name).or_default().0 = Some(case));
         new.cases.iter().for_each(|case| pairs.entry(&case.name).or_default().1 = Some(case));
         let compared = pairs.values().filter(|(old, new)| old.is_some() && new.is_some()).count();
+        let is_unfinished = new.unfinished.is_some();
         let change = |(name, (old, new)): (&'a str, (Option<&'a CaseResult>, Option<&'a CaseResult>))| {
             let message = [new, old].into_iter().flatten().map(|case| &*case.message).find(|text| !text.is_empty());
             let [old_verdict, new_verdict] = [old, new].map(|case| case.map(|case| case.verdict));
-            let movement = movement(old, new)?;
+            // A run that says why it ended early has shown nothing of the cases that it never came to.
+            let is_unreached = is_unfinished && new_verdict == Some(Verdict::NotRun);
+            let movement = movement(old, new).map(|moved| if is_unreached { Movement::Changed } else { moved })?;
             Some(Change { name, movement, old: old_verdict, new: new_verdict, message: message.unwrap_or_default() })
         };
         let mut cases: Vec<_> = pairs.into_iter().filter_map(change).collect();

@@ -46,12 +46,14 @@ impl Folder {
 }
 
 pub(crate) fn set_aside(folder: &Path) -> Result<(), Error> {
-    [JSON, JUNIT, HTML].map(|name| folder.join(name)).into_iter().try_for_each(|path| {
-        match fs::rename(&path, path.with_added_extension(EARLIER)) {
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::Write { path, cause }),
-            _ => Ok(()),
-        }
-    })
+    [JSON, JUNIT, HTML].map(|name| folder.join(name)).into_iter().try_for_each(set_file_aside)
+}
+
+pub(crate) fn set_file_aside(path: PathBuf) -> Result<(), Error> {
+    match fs::rename(&path, path.with_added_extension(EARLIER)) {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::Write { path, cause }),
+        _ => Ok(()),
+    }
 }
 
 /// Sets aside the report in the folder that a run's flags or variables name, for a run that may fail before it can claim it.

@@ -26,6 +26,8 @@ pub enum Entry {
     Suspected(BTreeSet<String>),
     /// A later result for the same case replaces this one.
     Finished(Box<CaseResult>),
+    /// The results of these cases cannot be trusted, so they have yet to run.
+    Withdrawn(BTreeSet<String>),
     /// All the kernel errors that are not yet laid at a case's door, nor given up on.
     Unexplained(Vec<StrayKernelError>),
     Stray(StrayKernelError),
@@ -45,6 +47,8 @@ pub struct Request {
     pub soak_seconds: Option<f64>,
     /// The hash of the file.
     pub replay: Option<String>,
+    /// Of the machine that writes the journal. It tells a process that was killed from a machine that went down.
+    pub boot_id: Option<String>,
 }
 
 /// A journal that is being written.
@@ -77,6 +81,12 @@ impl Journal {
         // Not every file system can sync a folder.
         let _ = File::open(folder).and_then(|folder| folder.sync_all());
         Ok(Self { file, path, growth: 0 })
+    }
+
+    /// Renames the journal of a run that has finished, so that a new run which fails to start is not resumed as that one.
+    pub fn set_finished_aside(folder: &Path) -> Result<(), Error> {
+        let is_finished = Recovered::load(folder).is_ok_and(|earlier| earlier.is_complete);
+        if is_finished { crate::folder::set_file_aside(folder.join(NAME)) } else { Ok(()) }
     }
 
     /// Moves the journal of a run that did not finish into a folder of its own, from which it can be resumed.
@@ -177,6 +187,7 @@ impl Recovered {
                 self.suspected.remove(&case.name);
                 results.insert(case.name.clone(), *case);
             }
+            Entry::Withdrawn(names) => results.retain(|name, _| !names.contains(name)),
             Entry::Unexplained(errors) => self.unexplained = errors,
             Entry::Stray(error) => self.report.stray_kernel_errors.push(error),
             Entry::Idle => self.in_flight.clear(),

@@ -43,12 +43,15 @@ impl Diff {
         let (old, new) = (bench::Report::load(&self.old)?, bench::Report::load(&self.new)?);
         let diff = bench::diff::Diff::between(&old, &new);
         ensure!(diff.compared > 0, "the reports have no bench in common; make both with the same flags");
-        let measured =
-            |report: &bench::Report| report.results.iter().any(|result| result.verdict != bench::Verdict::NotRun);
-        ensure!(
-            diff.has_regressed() || (measured(&old) && measured(&new)),
-            "no bench ran in one of the reports; make it again"
-        );
+        let not_run =
+            |report: &bench::Report| report.results.iter().filter(|it| it.verdict == bench::Verdict::NotRun).count();
+        if !diff.has_regressed() {
+            ensure!(not_run(&old) < old.results.len(), "no bench ran in the earlier report; make it again");
+            ensure!(
+                not_run(&new) <= not_run(&old) && not_run(&new) < new.results.len(),
+                "the later run left benches out; make it again"
+            );
+        }
         if self.json { super::print_json(&diff) } else { super::print(&diff) }?;
         Ok(if diff.has_regressed() { Status::Misbehaved } else { Status::AsExpected })
     }

@@ -95,7 +95,7 @@ fn strictly_on(pairs: impl IntoIterator<Item = (&'static str, &'static str)>, ar
         runs += 1;
     }
     ensure!(runs > 0, "Debian has none of the versions on which rxe's profile was measured");
-    ensure!(wrong.is_empty(), "rxe did not do what its profile says on {}", wrong.join(", "));
+    ensure!(wrong.is_empty(), "the suite is not green, or has `fixed` cases, on {}", wrong.join(", "));
     Ok(())
 }
 

@@ -114,6 +114,8 @@ impl<'a> Benches<'a> {
 fn blame(report: &mut Report, at: usize, errors: Vec<KernelError>) {
     let result = &mut report.results[at];
     if let Some(first) = errors.first() {
+        // A figure that was reached beside a kernel error must not be compared with a sound one.
+        (result.gbit_per_s, result.msg_per_s, result.latency) = (None, None, None);
         (result.verdict, result.message) = (Verdict::Fail, format!("the kernel erred: {}", first.headline));
     }
     let suspects = vec![result.bench.to_string()];

@@ -139,6 +139,16 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    /// Forgets each skip and known fault that was seen on the device, since one that did not work may have caused them.
+    pub fn withdraw_excused(&mut self) {
+        let is_doubtful = |_: &String, result: &mut CaseResult| {
+            matches!(result.verdict, Verdict::Skip | Verdict::Known) && !result.raw.verbs.is_empty()
+        };
+        let names = self.results.extract_if(.., is_doubtful).map(|(name, _)| name).collect();
+        // The run is ending for a reason that says more.
+        let _ = self.journal(&Entry::Withdrawn(names));
+    }
+
     fn keep_worst(&mut self, case: &Case, new: CaseResult) -> Result<(), Error> {
         let fails = new.verdict.fails(self.report.strictness);
         self.has_failed |= fails;

@@ -104,6 +104,9 @@ fn claim_folder(options: &RunOptions) -> Result<Option<Folder>, Error> {
     if !options.rerun_failed.as_deref().is_some_and(|input| folder.holds(input)) {
         folder.set_earlier_report_aside()?;
     }
+    if !options.resume {
+        Journal::set_finished_aside(folder.path())?;
+    }
     Ok(Some(folder))
 }
 
@@ -138,9 +141,13 @@ impl<'a> Controller<'a> {
         named_profile.iter().try_for_each(check_profile)?;
         let replay = options.replay.as_deref().map(usable_replay).transpose()?;
         let report_dir = folder.map(|folder| folder.path().to_owned());
-        let resumed = report_dir.as_deref().filter(|_| options.resume).map(Recovered::load).transpose()?;
+        let mut resumed = report_dir.as_deref().filter(|_| options.resume).map(Recovered::load).transpose()?;
         let mut request = resume::request(options, selected);
-        if let Some(earlier) = &resumed {
+        if let Some(earlier) = &mut resumed {
+            // A case in a guest cannot take this machine down, and one that is still up has not gone down.
+            let is_same_boot =
+                earlier.request.as_ref().is_some_and(|it| it.boot_id.is_some() && it.boot_id == request.boot_id);
+            earlier.was_alone &= !options.guest && !is_same_boot;
             request = resume::joined(earlier, request)?;
         }
         let selected: Vec<_> = catalogue().iter().filter(|case| request.cases.contains(&case.name)).collect();
@@ -207,10 +214,8 @@ impl<'a> Controller<'a> {
             })
             .and_then(|()| Scheduler::new(&mut session, &mut ledger, workers, turn, inherited).run(agenda.queue()));
         drop(session);
-        let has_had_enough = ledger.has_had_enough();
-        let mut report = ledger.close(&self.selected, ran.is_ok());
-        let was_cut_short =
-            has_had_enough && (self.request.repeat > 1 || report.tally().contains_key(&Verdict::NotRun));
+        let was_cut_short = ledger.has_had_enough() && self.selected.iter().any(|case| ledger.runs_left(case) > 0);
+        let mut report = ledger.close(&self.selected, ran.is_ok() && !was_cut_short);
         report.remarks.extend(was_cut_short.then(|| "--fail-fast ended the run at its first failure".into()));
         report.remarks.extend(soaks_nothing.then(|| SOAKS_NOTHING.into()));
         let cut_short = ran.err().or_else(|| self.skipped_replay(&report));

@@ -14,6 +14,7 @@ pub fn request(options: &RunOptions, selected: &[&Case]) -> Request {
     Request {
         cases: selected.iter().map(|case| case.name.clone()).collect(),
         repeat: options.repeat,
+        boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").ok(),
         allows_unsafe: options.allow_unsafe,
         soak_seconds: options.soak.map(|time| time.as_secs_f64()),
         replay: options.replay.as_ref().and_then(|path| fs::read(path).ok()).map(|bytes| guest::fingerprint(&bytes)),

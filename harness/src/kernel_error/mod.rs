@@ -115,6 +115,9 @@ mod tests {
         assert_eq!(found(arm), [(Severity::Fatal, "mlx5_poll".into())]);
         let kasan = "BUG: KASAN: slab-use-after-free in rxe_mr_copy+0x10/0x20 [rdma_rxe]";
         assert_eq!(found(kasan), [(Severity::Warning, "rxe_mr_copy".into())]);
+        let in_lock = "BUG: KASAN: slab-use-after-free in _raw_spin_lock+0x1/0x2\n print_report+0x1/0x2\n \
+            kasan_report+0x1/0x2\n _raw_spin_lock+0x1/0x2\n rxe_cq_post+0x1/0x2 [rdma_rxe]";
+        assert_eq!(found(in_lock), [(Severity::Warning, "rxe_cq_post".into())]);
     }
 
     #[test]

@@ -72,10 +72,19 @@ fn other_software_is_not_resumed(lab: &mut Lab) {
     );
     assert!(refusal.contains("had libibverbs sha256:"), "{refusal}");
     assert!(!lab.path("software/report.json").exists());
+
+    lab.expect(2, "specimens passes --report software --device-name absent0");
+    assert!(lab.expect(2, "specimens passes --report software --resume").contains("to resume from"));
 }
 
 fn nothing_outlives_the_run(lab: &mut Lab) {
     let child_lives = "grep -qs '(forked-child) [^Z]' /proc/[0-9]*/stat";
     lab.expect(137, &during("forks --report forked", child_lives, "kill -KILL $run"));
+    // The second time it runs alone, and is still not blamed, since the machine has not gone down.
+    lab.expect(
+        137,
+        &during("forks --report forked --resume", "grep -q started-alone forked/journal.jsonl", "kill -KILL $run"),
+    );
+    lab.expect(0, "touch forked/release; specimens forks --report forked --resume");
     lab.expect(0, &format!("for try in $(seq 100); do {child_lives} || exit 0; sleep 0.1; done; exit 1"));
 }

@@ -42,7 +42,7 @@ impl Scheduler<'_, '_> {
         if let Some(turn) = self.turn.as_ref().filter(|_| !self.unexplained.among(&errors).is_empty()) {
             turn.await_other_inquiries()?;
             let of_others = self.session.settle(Duration::ZERO)?;
-            self.unexplained.strike_out(&of_others);
+            self.unexplained.strike_out(None, &of_others);
         }
         self.give_up_on(self.unexplained.among(&errors))
     }
@@ -76,7 +76,7 @@ impl Scheduler<'_, '_> {
         let Some(turn) = &self.turn else { return Ok(()) };
         turn.take_machine()?;
         let of_others = self.session.settle(Duration::ZERO)?;
-        self.unexplained.strike_out(&of_others);
+        self.unexplained.strike_out(None, &of_others);
         Ok(())
     }
 }

@@ -59,6 +59,9 @@ impl<'a, 'b> Scheduler<'a, 'b> {
     /// Runs `tasks`, which are in order of stage. Whatever ends that, no kernel error is forgotten.
     pub fn run(mut self, tasks: impl Iterator<Item = Task>) -> Result<(), Error> {
         let ran = self.run_all(&mut tasks.peekable());
+        if matches!(ran, Err(Error::DeviceLost { .. })) {
+            self.ledger.withdraw_excused();
+        }
         if ran.is_err() {
             let errors = self.session.last_look();
             self.unexplained.glimpse(errors, self.suspects());
@@ -86,11 +89,11 @@ impl<'a, 'b> Scheduler<'a, 'b> {
         }
         // nextest would pay for this in every case.
         if self.turn.is_none() {
-            self.inquire_into_kernel(Vec::new(), LONG_SETTLE)?;
             // A link that went down may have made a case skip, or fail in a way that is known.
             if let Some(cause) = self.session.outage()? {
                 self.inquire_into_outage(Vec::new(), cause)?;
             }
+            self.inquire_into_kernel(Vec::new(), LONG_SETTLE)?;
         }
         let left = self.unexplained.all();
         self.give_up_on(left)
@@ -213,24 +216,35 @@ impl<'a, 'b> Scheduler<'a, 'b> {
 
     /// With no case running, records a run, unless the host or an outage made it fail.
     fn conclude(&mut self, task: Task, run: Run) -> Result<(), Error> {
-        let outage = if self.ledger.would_blame(task.case, &run)? { self.session.outage()? } else { None };
+        let outage = if self.ledger.would_blame(task.case, &run)? { self.outage_after(task)? } else { None };
+        let has_erred = run.outcome.kernel_errors.iter().any(|error| !self.ledger.is_pinned(task.case, error));
         match outage {
-            Some(cause) if run.outcome.kernel_errors.is_empty() => self.inquire_into_outage(vec![(task, run)], cause),
-            Some(cause) => self.record(task, run).and(Err(Error::DeviceKilled { case: task.case.name.clone(), cause })),
+            Some(cause) if has_erred => {
+                self.record(task, run).and(Err(Error::DeviceKilled { case: task.case.name.clone(), cause }))
+            }
+            Some(cause) => self.inquire_into_outage(vec![(task, run)], cause),
             None => self.record(task, run),
         }
     }
 
+    /// With no case running, checks the device. A kernel error that the check sets off is not left to the next case.
+    fn outage_after(&mut self, task: Task) -> Result<Option<String>, Error> {
+        let outage = self.session.outage()?;
+        let errors = self.settle(Duration::ZERO)?;
+        self.unexplained.open(errors, vec![task.case.name.clone()]);
+        self.journal_unexplained().map(|()| outage)
+    }
+
     /// Records a run, which explains its own kernel errors.
     fn record(&mut self, task: Task, run: Run) -> Result<(), Error> {
-        self.unexplained.strike_out(&run.outcome.kernel_errors);
+        self.unexplained.strike_out(Some(&task.case.name), &run.outcome.kernel_errors);
         self.ledger.record(task.case, run)?;
         self.journal_unexplained()
     }
 
     /// As [`record`](Self::record), for a further run of a case that has had its own.
     fn amend(&mut self, task: Task, run: Run) -> Result<(), Error> {
-        self.unexplained.strike_out(&run.outcome.kernel_errors);
+        self.unexplained.strike_out(Some(&task.case.name), &run.outcome.kernel_errors);
         self.ledger.amend(task.case, run)?;
         self.journal_unexplained()
     }

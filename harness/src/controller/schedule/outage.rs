@@ -46,7 +46,7 @@ impl Scheduler<'_, '_> {
         loop {
             let mut run = self.run_alone(task, SETTLE)?;
             self.ledger.journal(&Entry::Idle)?;
-            let Some(cause) = self.session.outage()? else { return Ok((run, false)) };
+            let Some(cause) = self.outage_after(task)? else { return Ok((run, false)) };
             self.session.discard_guest();
             outages += 1;
             if outages == 2 {

@@ -42,14 +42,18 @@ impl Unexplained {
         self.open.extend(with_suspects(errors, &suspects));
     }
 
-    /// Forgets those that have come again in a case that ran alone. A death that names no function is accounted for by any other.
-    pub fn strike_out(&mut self, recurred: &[KernelError]) {
+    /// Forgets those that have come again in one of their suspects, or with no `case` in another process's.
+    ///
+    /// A death that names no function is accounted for by any other.
+    pub fn strike_out(&mut self, case: Option<&String>, recurred: &[KernelError]) {
         let is_unnamed_death = |error: &KernelError, again: &KernelError| {
             error.function.is_none() && error.severity == Severity::Fatal && again.severity == Severity::Fatal
         };
-        let has_recurred =
-            |error| recurred.iter().any(|it| kernel_error::is_same(error, it) || is_unnamed_death(error, it));
-        self.open = self.open.iter().filter(|stray| !has_recurred(&stray.error)).cloned().collect();
+        self.open.retain(|StrayKernelError { error, suspects }| {
+            let has_recurred =
+                recurred.iter().any(|it| kernel_error::is_same(error, it) || is_unnamed_death(error, it));
+            !(has_recurred && case.is_none_or(|case| suspects.contains(case)))
+        });
     }
 
     /// Those of `errors` that are still open.
@@ -70,5 +74,25 @@ impl Unexplained {
     pub fn news(&mut self) -> Option<Vec<StrayKernelError>> {
         let all = self.all();
         (std::mem::replace(&mut self.told, all.clone()) != all).then_some(all)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_suspect_can_account_for_an_error() {
+        let death = |function: Option<&str>| KernelError {
+            severity: Severity::Fatal,
+            function: function.map(String::from),
+            ..KernelError::default()
+        };
+        let mut unexplained = Unexplained::default();
+        unexplained.open(vec![death(None)], vec!["suspect".into()]);
+        unexplained.strike_out(Some(&"stranger".into()), &[death(Some("pinned_elsewhere"))]);
+        assert_eq!(unexplained.all().len(), 1);
+        unexplained.strike_out(Some(&"suspect".into()), &[death(Some("named_at_last"))]);
+        assert_eq!(unexplained.all(), []);
     }
 }
