@@ -1,6 +1,9 @@
 //! Tells a failure that the host brought about from one of the device.
 
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use report::{Ending, FailedCheck, Outcome};
+
+use crate::Error;
 
 /// Signals that come from a person, the OOM killer or a limit. No verb raises them.
 const FROM_OUTSIDE: [(&str, &str); 6] = [
@@ -60,11 +63,25 @@ pub(crate) fn with_cure(error: &std::io::Error) -> String {
     REFUSALS.iter().find(|(words, _)| text.contains(words)).map_or(text.clone(), |(_, cure)| cure.to_string())
 }
 
+/// Each limit on a process's memory, its flag of `ulimit`, and the least under which the harness itself can go on. Below
+/// that an allocation would abort it. Each of its threads reserves 64 MiB of addresses.
+const MEMORY_LIMITS: [(Resource, &str, u64); 2] =
+    [(Resource::RLIMIT_AS, "-v", 256 << 20), (Resource::RLIMIT_DATA, "-d", 128 << 20)];
+
+fn soft_limit(resource: Resource) -> Option<u64> {
+    getrlimit(resource).ok().map(|(soft, _)| soft).filter(|&soft| soft != RLIM_INFINITY)
+}
+
 /// The limit on this process's address space or data, whichever is lower.
 pub(crate) fn memory_limit() -> Option<u64> {
-    use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
-    let limits = [Resource::RLIMIT_AS, Resource::RLIMIT_DATA].map(getrlimit);
-    limits.into_iter().flatten().map(|(soft, _)| soft).filter(|&soft| soft != RLIM_INFINITY).min()
+    MEMORY_LIMITS.into_iter().filter_map(|(resource, ..)| soft_limit(resource)).min()
+}
+
+pub(crate) fn check_memory_limits() -> Result<(), Error> {
+    MEMORY_LIMITS.into_iter().try_for_each(|(resource, flag, least)| match soft_limit(resource) {
+        Some(limit) if limit < least => Err(Error::TooLittleMemory { flag, kib: limit >> 10, needed_kib: least >> 10 }),
+        _ => Ok(()),
+    })
 }
 
 #[cfg(test)]

@@ -24,7 +24,7 @@ use report::{Environment, Report, Strictness, Tier, Verdict};
 
 use crate::registry::{Case, REPLAY_CHECKS, catalogue};
 use crate::wire::Site;
-use crate::{Error, RunOptions, Setting, Status, interrupt};
+use crate::{Error, RunOptions, Setting, Status, host_trouble, interrupt};
 use console::Console;
 use ledger::{Ledger, Terms};
 use link::Venue;
@@ -80,6 +80,7 @@ pub fn run(options: &RunOptions, launcher: Launcher) -> Result<Status, Error> {
     let selected = select::at_tier(catalogue(), matching, options, tier)?;
     let mut controller = Controller::new(options, launcher, &selected, tier, folder.as_ref())?;
 
+    host_trouble::check_memory_limits()?;
     let turn = (nextest::is_driving() && !options.guest).then(Turn::shared).transpose()?;
     interrupt::catch()?;
     let (report, cut_short) = match controller.conduct(turn) {

@@ -44,6 +44,7 @@ pub enum Mishap {
 impl Supervisor {
     /// On this machine, or in a guest with this software.
     pub fn start(guest: Option<&Software>) -> Result<Self, Error> {
+        host_trouble::check_memory_limits()?;
         interrupt::catch()?;
         let mut session = Session::new(guest.map_or(Ok(Venue::Here), |it| Venue::guest(it, None, 1.0))?, 1.0);
         session.link()?;

@@ -11,8 +11,8 @@ use guest::DebianArchive;
 use crate::process::{cargo, read, run, target_directory, workspace};
 use crate::setup::{self, Purpose};
 
-/// What Rust itself needs, and a way to install the rest.
-const PACKAGES: &str = "gcc,libc6-dev,ca-certificates,sudo";
+/// What Rust itself needs, and what it takes to have a user who can install the rest.
+const PACKAGES: &str = "gcc,libc6-dev,ca-certificates,passwd,sudo";
 
 /// apt's settings that say how this machine reaches its mirror.
 const WAY_OUT: [&str; 4] =
