@@ -20,6 +20,7 @@ mod cache;
 mod config;
 mod console;
 pub mod distribution;
+mod ending;
 mod error;
 mod initramfs;
 mod inventory;
@@ -36,11 +37,12 @@ mod tsc;
 
 pub use apt::{DebianArchive, installed as installed_package, unpacked_package};
 pub use config::{Config, Memlock, User};
+pub use ending::Ending;
 pub use error::Error;
 pub use inventory::{Inventory, fingerprint};
 pub use machine::Machine;
 pub use qemu::Accelerator;
-pub use running::{Ending, Guest};
+pub use running::Guest;
 pub use software::{KernelChoice, Software};
 pub use streams::{Input, Output, Streams};
 

@@ -2,27 +2,28 @@
 
 mod console;
 mod environment;
+mod folder;
 mod ledger;
 mod libtest;
 mod link;
 mod nextest;
 mod plan;
+mod replay;
 mod resume;
 mod schedule;
 mod select;
 mod session;
 mod supervisor;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use introspection::Profile;
 use report::folder::Folder;
-use report::journal::{Entry, Journal, Recovered, Request};
+use report::journal::{Recovered, Request};
 use report::{Environment, Report, Strictness, Tier, Verdict};
 
-use crate::registry::{Case, REPLAY_CHECKS, catalogue};
+use crate::registry::{Case, catalogue};
 use crate::wire::Site;
 use crate::{Error, RunOptions, Setting, Status, host_trouble, interrupt};
 use console::Console;
@@ -61,7 +62,7 @@ impl Launcher {
 pub fn run(options: &RunOptions, launcher: Launcher) -> Result<Status, Error> {
     // `cargo bench --all-targets` starts the suite with `--bench`, and libtest runs no tests then.
     let runs_nothing = options.libtest.list || options.libtest.bench;
-    let folder = if runs_nothing { None } else { claim_folder(options)? };
+    let folder = if runs_nothing { None } else { folder::claim(options)? };
     let earlier = options.rerun_failed.as_deref().map(Report::load).transpose()?;
     let matching = select::matching(catalogue(), options, earlier.as_ref());
     if options.libtest.list {
@@ -90,25 +91,6 @@ pub fn run(options: &RunOptions, launcher: Launcher) -> Result<Status, Error> {
         conducted => conducted?,
     };
     controller.conclude(report, cut_short)
-}
-
-/// Takes the `--report` folder before anything else can fail, so that no earlier report there passes for this run's.
-fn claim_folder(options: &RunOptions) -> Result<Option<Folder>, Error> {
-    let Some(path) = &options.report else { return Ok(None) };
-    // nextest's processes would overwrite each other's reports. It names one case to each.
-    let own_folder = options.filters().next().filter(|_| nextest::is_driving());
-    let folder = Folder::claim(&path.join(own_folder.map_or("", String::as_str))).map_err(|error| match error {
-        report::Error::Write { cause, .. } => Error::UnusablePath { flag: "--report", path: path.clone(), cause },
-        other => other.into(),
-    })?;
-    // A report that is this run's input stays until the run has begun.
-    if !options.rerun_failed.as_deref().is_some_and(|input| folder.holds(input)) {
-        folder.set_earlier_report_aside()?;
-    }
-    if !options.resume {
-        Journal::set_finished_aside(folder.path())?;
-    }
-    Ok(Some(folder))
 }
 
 struct Controller<'a> {
@@ -140,7 +122,7 @@ impl<'a> Controller<'a> {
         }
         let named_profile = options.device.wanted_profile().map(Profile::open).transpose()?;
         named_profile.iter().try_for_each(check_profile)?;
-        let replay = options.replay.as_deref().map(usable_replay).transpose()?;
+        let replay = options.replay.as_deref().map(replay::usable).transpose()?;
         let report_dir = folder.map(|folder| folder.path().to_owned());
         let mut resumed = report_dir.as_deref().filter(|_| options.resume).map(Recovered::load).transpose()?;
         let mut request = resume::request(options, selected);
@@ -152,11 +134,7 @@ impl<'a> Controller<'a> {
             request = resume::joined(earlier, request)?;
         }
         let selected: Vec<_> = catalogue().iter().filter(|case| request.cases.contains(&case.name)).collect();
-        // nextest gives the variable to every case.
-        if replay.is_some() && !nextest::is_driving() && !selected.iter().any(|case| case.declaration.replays) {
-            let fit = catalogue().iter().find(|case| case.declaration.replays);
-            return Err(Error::ReplayUnused(fit.map_or("a case that does", |case| &case.name).into()));
-        }
+        replay.as_ref().map_or(Ok(()), |_| replay::check_is_used(&selected))?;
         let (console, start) = (Console::new(options), Instant::now());
         Ok(Self {
             options,
@@ -193,7 +171,8 @@ impl<'a> Controller<'a> {
         if !nextest::is_driving() {
             report.lost_features = setting.profile.lost_on(&site.target).iter().map(ToString::to_string).collect();
         }
-        let journal = self.report_dir.as_deref().map(|folder| self.begin_journal(folder, &report)).transpose()?;
+        let begin = |path| folder::begin_journal(path, &report, &self.request, self.resumed.as_ref(), &self.console);
+        let journal = self.report_dir.as_deref().map(begin).transpose()?;
         let default_workers = (site.cpus * WORKERS_PER_CPU).min(MAX_DEFAULT_WORKERS);
         let workers = options.workers().map_or(default_workers, usize::from);
         let terms = self.terms(setting.profile.clone(), site.target.versions);
@@ -219,31 +198,9 @@ impl<'a> Controller<'a> {
         let mut report = ledger.close(&self.selected, ran.is_ok() && !was_cut_short);
         report.remarks.extend(was_cut_short.then(|| "--fail-fast ended the run at its first failure".into()));
         report.remarks.extend(soaks_nothing.then(|| SOAKS_NOTHING.into()));
-        let cut_short = ran.err().or_else(|| self.skipped_replay(&report));
+        let cut_short =
+            ran.err().or_else(|| self.replay.as_ref().and_then(|_| replay::skipped(&self.selected, &report)));
         Ok((report, cut_short))
-    }
-
-    fn begin_journal(&self, folder: &Path, report: &Report) -> Result<Journal, Error> {
-        let mut entries = vec![Entry::Asked(self.request.clone())];
-        if let Some(earlier) = &self.resumed {
-            entries.push(Entry::Suspected(&earlier.in_flight | &earlier.suspected));
-            entries.push(Entry::Unexplained(earlier.unexplained.clone()));
-        } else if let Some(kept) = Journal::keep_unfinished(folder)? {
-            let kept = nearby(kept);
-            self.console.announce(&format!(
-                "the run before did not finish; `--resume --report {}` carries it on",
-                kept.display()
-            ));
-        }
-        Ok(Journal::begin_with(folder, report, &entries)?)
-    }
-
-    /// The error, if every case that would have run the replay file was skipped.
-    fn skipped_replay(&self, report: &Report) -> Option<Error> {
-        let replays = |name: &str| self.selected.iter().any(|case| case.declaration.replays && case.name == name);
-        let results: Vec<_> = report.cases.iter().filter(|case| self.replay.is_some() && replays(&case.name)).collect();
-        let first = results.first().filter(|_| results.iter().all(|case| case.verdict == Verdict::Skip))?;
-        Some(Error::ReplaySkipped(first.message.clone()))
     }
 
     fn setting(&mut self, site: &Site) -> Result<Setting, Error> {
@@ -347,11 +304,4 @@ fn nearby(path: PathBuf) -> PathBuf {
 
 fn check_profile(profile: &Profile) -> Result<(), introspection::ProfileError> {
     profile.check_cases(&catalogue().iter().map(|case| &case.name).collect::<Vec<_>>())
-}
-
-/// The absolute path of a replay file that can be read, which holds in a guest too.
-fn usable_replay(path: &Path) -> Result<PathBuf, Error> {
-    let checked = File::open(path).and_then(|_| REPLAY_CHECKS.iter().try_for_each(|check| check(path)));
-    let absolute = checked.and_then(|()| path.canonicalize());
-    absolute.map_err(|cause| Error::UnusablePath { flag: "--replay", path: path.into(), cause })
 }
