@@ -40,8 +40,11 @@ impl Offer {
         PARTS.iter().map(|part| format!("{part}{release}")).filter(|name| self.0.contains(name)).collect()
     }
 
+    /// Debian's backports go on listing a split kernel's signed image long after its modules have gone.
     fn releases(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|name| plain_release(name))
+        let has = |part: &str, release: &str| self.0.contains(&format!("{part}{release}"));
+        let releases = self.0.iter().filter_map(|name| plain_release(name));
+        releases.filter(move |release| !has("linux-binary-", release) || has("linux-modules-", release))
     }
 }
 
@@ -89,11 +92,12 @@ mod tests {
     }
 
     #[test]
-    fn the_latest_is_the_highest_upstream_version_in_all_its_parts() {
+    fn the_latest_is_the_highest_upstream_version_that_has_all_its_parts() {
         let debian = offer(
             "linux-image-6.19.14+deb13-amd64 linux-image-7.2.13+deb14-amd64 linux-image-7.3-amd64
              linux-image-7.3+deb14-amd64 linux-image-7.3.8+deb13-amd64 linux-base-7.3.8+deb13-amd64
-             linux-binary-7.3.8+deb13-amd64 linux-modules-7.3.8+deb13-amd64",
+             linux-binary-7.3.8+deb13-amd64 linux-modules-7.3.8+deb13-amd64
+             linux-image-7.4.1+deb13-amd64 linux-binary-7.4.1+deb13-amd64",
         );
         assert_eq!(debian.newest_release(None).unwrap(), "7.3.8+deb13-amd64");
         assert_eq!(debian.packages("7.3.8+deb13-amd64").len(), 4);
